@@ -28,6 +28,10 @@ const (
 	Append   Strategy = "append"
 )
 
+func (s Strategy) known() bool {
+	return slices.Contains([]Strategy{"", Override, Merge, Insert, Append}, s)
+}
+
 // Config is a Config document: a change to one file of an image.
 type Config struct {
 	// Name is its identity: a later document of the same name replaces it.
@@ -49,7 +53,7 @@ func (c Config) Validate() error {
 		return c.errorf("spec.path %q leaves the image's folder: give a path relative to its top, such as etc/values.yaml", c.Path)
 	case c.file() == "." || strings.HasSuffix(c.Path, "/") || strings.ContainsRune(c.Path, 0):
 		return c.errorf("spec.path %q does not name a file", c.Path)
-	case !slices.Contains([]Strategy{"", Override, Merge, Insert, Append}, c.Strategy):
+	case !c.Strategy.known():
 		return c.errorf("spec.strategy is %q: use override, merge, insert or append", c.Strategy)
 	case len(c.Data) > maxFileSize:
 		return c.errorf("spec.data is larger than %d MiB: ship the file in an image", maxFileSize>>20)
@@ -83,6 +87,8 @@ func version(ref string) (tag, digest string) {
 }
 
 func (c Config) file() string { return path.Clean(c.Path) }
+
+func (c Config) replaces() bool { return c.Strategy == "" || c.Strategy == Override }
 
 func (c Config) errorf(format string, args ...any) error {
 	return fmt.Errorf("Config %q: %w", c.Name, fmt.Errorf(format, args...)) //nolint:staticcheck // Config is the document's kind
@@ -162,6 +168,9 @@ func ownConfigs(files tree.Tree) ([]Config, error) {
 		}
 		if doc.Kind == "Config" {
 			doc.Spec.Name = doc.Metadata.Name
+			if !doc.Spec.Strategy.known() { // as in sealos, since the user cannot mend an image
+				doc.Spec.Strategy = Override
+			}
 			configs = append(configs, doc.Spec)
 		}
 	}

@@ -32,6 +32,7 @@ func Funcs() template.FuncMap {
 		"ipNet":         ipNet,
 		"ipAt":          ipAt,
 	})
+	limitGrowth(funcs)
 	return funcs
 }
 
