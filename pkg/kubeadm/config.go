@@ -3,6 +3,7 @@ package kubeadm
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -125,6 +126,9 @@ func (c *Config) dropOverridden() {
 	take(d.Cluster, "kubernetesVersion")
 	take(d.Cluster, "certificatesDir")
 	take(d.Kubelet, "cgroupDriver")
+	// Spelling out one of these defaults is not the change that Compare refuses.
+	maps.DeleteFunc(d.Cluster, isAmong(Object{"encryptionAlgorithm": "RSA-2048"}))
+	maps.DeleteFunc(d.Kubelet, isAmong(Object{"cpuManagerPolicy": "none", "memoryManagerPolicy": "None", "cgroupsPerQOS": true}))
 	setDefault(d.Init, "timeouts.controlPlaneComponentHealthCheck", take(d.Cluster, "apiServer.timeoutForControlPlane"))
 	setDefault(d.Join, "timeouts.discovery", take(d.Join, "discovery.timeout"))
 	for _, document := range []Object{d.Init, d.Join} {
@@ -132,6 +136,10 @@ func (c *Config) dropOverridden() {
 			take(document, key)
 		}
 	}
+}
+
+func isAmong(scalars Object) func(string, any) bool {
+	return func(key string, value any) bool { return scalars[key] == value }
 }
 
 // settleAddons turns both ways of leaving out an addon into skipPhases, which every version can be given.

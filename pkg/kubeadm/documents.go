@@ -193,3 +193,13 @@ func (d *Documents) TakeNodeName() string {
 	}
 	return name
 }
+
+// Over returns the documents, with those of base for the kinds that they lack.
+func (d Documents) Over(base Documents) Documents {
+	for _, kind := range Kinds() {
+		if *d.of(kind) == nil {
+			*d.of(kind) = *base.of(kind)
+		}
+	}
+	return d
+}

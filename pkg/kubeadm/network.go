@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -108,7 +109,8 @@ func SplitAddress(text string) (host string, port uint16, err error) {
 	if address, err := netip.ParseAddr(host); err == nil && (address.Zone() == "" || isHostName(address.Zone())) {
 		return address.Unmap().String(), port, nil
 	}
-	if !isHostName(host) || strings.Trim(host[strings.LastIndex(host, ".")+1:], "0123456789-") == "" && !strings.HasSuffix(host, ".") || strings.Trim(host, "0123456789.") == "" {
+	// No name ends in a number: 10.0.0.256 is a mistyped address.
+	if !isHostName(host) || strings.Trim(path.Ext("."+strings.TrimSuffix(host, ".")), ".0123456789-") == "" {
 		return "", 0, fmt.Errorf("%.80q is neither an IP address nor a host name: write it as 10.0.0.1, 10.0.0.1:22, fd00::1, \"[fd00::1]:22\" or node1.example.com", text)
 	}
 	return host, port, nil

@@ -79,7 +79,7 @@ func Parse(source Source) ([]*Document, error) {
 	}
 	documents := make([]*Document, len(roots))
 	for i, root := range roots {
-		documents[i] = &Document{file: f, root: root}
+		documents[i] = &Document{file: f, root: root, lines: map[string]int{}}
 	}
 	return documents, nil
 }

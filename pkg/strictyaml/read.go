@@ -27,6 +27,7 @@ type Document struct {
 func (d *Document) Header(key string) string {
 	for i := 0; d.root.Kind == yaml.MappingNode && i < len(d.root.Content); i += 2 {
 		if strings.EqualFold(d.root.Content[i].Value, key) {
+			d.lines[key] = d.root.Content[i].Line
 			return d.root.Content[i+1].Value
 		}
 	}
@@ -49,8 +50,9 @@ func (d *Document) Locate(problems ...Problem) Problems {
 // Read returns the document's values as maps, slices and scalars, with keys spelt as the shape spells
 // them. Keys that are null, empty or mistaken are left out.
 func (d *Document) Read(shape *Shape) (any, Problems) {
-	d.lines, d.problems = map[string]int{"": d.root.Line}, nil
-	return d.read(d.root, shape, "", 0), d.problems
+	d.problems = nil
+	value := d.read(d.root, shape, "", 0)
+	return value, d.problems
 }
 
 // Decode reads the document into a value of the type that the shape describes.
@@ -239,7 +241,7 @@ func (d *Document) field(key *yaml.Node, shape *Shape, path string) (name string
 			return name, field, below(name)
 		}
 	}
-	if !d.Lenient && len(d.problems) < 1000 {
+	if !d.Lenient && !shape.Open && len(d.problems) < 1000 {
 		known := slices.DeleteFunc(slices.Sorted(maps.Keys(shape.Fields)), func(name string) bool { return shape.Fields[name].Ignored })
 		word, _, _ := strings.Cut(key.Value, ":") // what follows a colon is a value, and may be secret
 		d.refuse(key, below(word), "no such key, %s", Suggest(word, known))

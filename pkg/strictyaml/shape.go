@@ -37,6 +37,8 @@ type Shape struct {
 	// Or is another spelling, taken when the YAML is of its kind. Convert turns what it read into the usual one.
 	Or      *Shape
 	Convert func(any) (any, error)
+	// Open passes over keys that are not among Fields.
+	Open bool
 	// Ignored keys are accepted with any value, and left out of the result.
 	Ignored bool
 	// KeepEmpty tells the empty text from a key that is not set.

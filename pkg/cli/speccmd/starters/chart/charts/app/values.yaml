@@ -1,0 +1,3 @@
+image: busybox:1
+replicas: 1
+greeting: Hello
