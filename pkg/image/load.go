@@ -22,6 +22,8 @@ import (
 	"go.podman.io/image/v5/pkg/compression"
 	"go.podman.io/image/v5/types"
 	"go.podman.io/storage/pkg/fileutils"
+
+	bundle "slipway/pkg/bundle/archive"
 )
 
 // archived is one entry of an archive: an image, or the images of a manifest list.
@@ -31,9 +33,15 @@ type archived struct {
 	sources []types.ImageReference
 }
 
-// Load reads an oci-archive or a docker-archive, compressed or not, and returns the names of its
-// images, or the IDs of those that have none. From a damaged archive it loads nothing.
+// Load reads a bundle, an oci-archive or a docker-archive, compressed or not, and returns the names
+// of its images, or the IDs of those that have none. From a damaged archive it loads nothing.
 func (s *Store) Load(ctx context.Context, path string) ([]string, error) {
+	if bundle.Is(path) {
+		return bundle.Load(ctx, s.store, path, s.options.PublicKey)
+	}
+	if s.options.PublicKey != "" {
+		return nil, fmt.Errorf("%s is not a bundle, and no other archive carries a signature: make a signed one with `slipway bundle`", path)
+	}
 	names, err := s.load(ctx, path)
 	if err != nil {
 		return nil, fmt.Errorf("load %s: %w", path, err)

@@ -31,7 +31,7 @@ type Options struct {
 	Home home.Dir
 	// InsecureRegistries may be reached by plain HTTP, or without a valid certificate.
 	InsecureRegistries []string
-	// PublicKey is the file of a sigstore key. With it, Mount and Pull refuse what that key did not sign.
+	// PublicKey is the file of a sigstore key. With it, Mount, Pull and Load refuse what that key did not sign.
 	PublicKey string
 	// Progress receives what pulls and builds print.
 	Progress io.Writer `json:"-"`
@@ -118,6 +118,9 @@ func (s *Store) System() *types.SystemContext {
 	system := s.system
 	return &system
 }
+
+// Storage returns the underlying store, which bundles are written from.
+func (s *Store) Storage() storage.Store { return s.store }
 
 // TempDir makes a folder that goes when the store is closed, or after a crash when it is next opened.
 func (s *Store) TempDir() (string, error) {

@@ -13,6 +13,8 @@ import (
 	"go.podman.io/image/v5/signature"
 	"go.podman.io/image/v5/signature/sigstore"
 	istorage "go.podman.io/image/v5/storage"
+
+	bundle "slipway/pkg/bundle/archive"
 )
 
 // GenerateKeyPair writes a sigstore key pair, in the format that cosign also uses. It overwrites nothing.
@@ -56,10 +58,11 @@ func (s *Store) writeKeyPolicy() (string, error) {
 	return s.scratch.write("key-policy.json", text)
 }
 
-// trusted resolves ref and, given a public key, checks the signature that was pulled with it.
+// trusted resolves ref and, given a public key, checks the signature that was pulled with it,
+// or that of the bundle it came in.
 func (s *Store) trusted(ctx context.Context, ref, arch string) (found, error) {
 	img, err := s.resolve(ctx, ref, arch)
-	if err != nil || s.options.PublicKey == "" {
+	if err != nil || s.options.PublicKey == "" || bundle.Vouches(ctx, s.store, img.ID(), img.name, s.options.PublicKey) {
 		return img, err
 	}
 	names := []string{img.name}
