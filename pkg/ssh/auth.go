@@ -47,11 +47,11 @@ func (d *Dialer) newAuthenticator(ctx context.Context, to target, login Login) (
 	a := &authenticator{dialer: d, to: to, ring: d.newKeyring(ctx, to, login)}
 	a.offerKeys(a.ring.named(login))
 	if known := cmp.Or(d.account(to.String()).recall().password, given); known != "" {
-		a.offerPassword(false, func() (string, error) { return known, nil })
+		a.offerPassword(1, false, func() (string, error) { return known, nil })
 	}
 	a.offerKeys(a.ring.ambient(to))
-	for guess := 0; d.Prompt != nil && guess < maxGuesses; guess++ {
-		a.offerPassword(true, func() (string, error) {
+	if d.Prompt != nil {
+		a.offerPassword(maxGuesses, true, func() (string, error) {
 			return d.askPassword(to.user, fmt.Sprintf("Password for %s@%s: ", to.user, to.alias), a.refusedPasswords)
 		})
 	}
@@ -66,7 +66,8 @@ func (a *authenticator) offerKeys(keys []identity) {
 	}
 }
 
-func (a *authenticator) offerPassword(typed bool, source func() (string, error)) {
+// offerPassword keeps OpenSSH's order of methods: PAM can fail a dialogue that follows a wrong password.
+func (a *authenticator) offerPassword(times int, typed bool, source func() (string, error)) {
 	password := func() (_ string, err error) {
 		a.sent, err = source()
 		return a.sent, err
@@ -87,9 +88,12 @@ func (a *authenticator) offerPassword(typed bool, source func() (string, error))
 		}
 		return answers, nil
 	}
-	a.offers = append(a.offers,
-		&offer{name: "a password", method: byPassword, typed: typed, auth: ssh.PasswordCallback(password)},
-		&offer{name: "a password", method: byDialogue, typed: typed, auth: ssh.KeyboardInteractive(dialogue)})
+	for range times {
+		a.offers = append(a.offers, &offer{name: "a password", method: byDialogue, typed: typed, auth: ssh.KeyboardInteractive(dialogue)})
+	}
+	for range times {
+		a.offers = append(a.offers, &offer{name: "a password", method: byPassword, typed: typed, auth: ssh.PasswordCallback(password)})
+	}
 }
 
 // restart begins a new connection.
@@ -131,7 +135,7 @@ func (a *authenticator) next(state *ssh.ClientAuthContext) (ssh.AuthMethod, erro
 	allowed := func(method string) bool { return slices.Contains(state.AllowedMethods, method) }
 	for _, o := range a.offers {
 		// Wrong passwords lock accounts, so a stored one is not sent again by the other method.
-		repeat := !o.typed && o.method == byDialogue && len(a.refusedPasswords) > 0
+		repeat := !o.typed && o.method != byKey && len(a.refusedPasswords) > 0
 		spent := o.typed && len(a.refusedPasswords) >= maxGuesses
 		if !o.used && allowed(o.method) && !repeat && !spent {
 			o.used, a.pending = true, o

@@ -19,7 +19,8 @@ type Dialer struct {
 	KnownHosts string
 	// Helper returns the gzipped helper for "amd64" or "arm64", as helperbin.Gzipped does.
 	Helper func(arch string) ([]byte, error)
-	// Prompt asks the operator for a secret, one question at a time. If nil, nobody is asked.
+	// Prompt asks the operator for a secret, one question at a time, and must return when the run is
+	// interrupted. If nil, nobody is asked.
 	Prompt func(question string) (string, error)
 	// Dial opens TCP connections. If nil, this machine's network is used.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)

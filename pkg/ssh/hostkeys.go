@@ -85,7 +85,7 @@ type hostKeyCheck struct {
 	// OpenSSH also believes what is known of a host without its port.
 	address, portless string
 	known             []knownhosts.KnownKey
-	vouched           bool
+	vouchedFor        string // whichever of the two an authority vouches for
 }
 
 func (h *hostKeys) checker(ownFile string, to target) (*hostKeyCheck, error) {
@@ -100,9 +100,11 @@ func (h *hostKeys) checker(ownFile string, to target) (*hostKeyCheck, error) {
 		c.address = net.JoinHostPort(to.hostKeyAlias, "22")
 		c.portless = c.address
 	}
-	c.known, c.vouched = files.lookUp(c.address)
-	if !c.vouched && c.portless != c.address {
-		_, c.vouched = files.lookUp(c.portless)
+	var vouched bool
+	if c.known, vouched = files.lookUp(c.address); vouched {
+		c.vouchedFor = c.address
+	} else if _, vouched = files.lookUp(c.portless); vouched {
+		c.vouchedFor = c.portless
 	}
 	return c, nil
 }
@@ -125,7 +127,7 @@ func (c *hostKeyCheck) algorithms() []string {
 			others = append(others, algorithm)
 		}
 	}
-	if c.vouched {
+	if c.vouchedFor != "" {
 		return slices.Concat(certified, known, others)
 	}
 	return slices.Concat(known, others)
@@ -133,11 +135,8 @@ func (c *hostKeyCheck) algorithms() []string {
 
 func (c *hostKeyCheck) verify(key ssh.PublicKey) error {
 	if cert, ok := key.(*ssh.Certificate); ok {
-		doubt := c.files.check(c.address, cert)
-		if doubt == nil || c.files.check(c.portless, cert) == nil {
-			return nil
-		}
-		if c.files.check(c.address, cert.Key) == nil {
+		doubt := c.files.check(c.vouchedFor, cert)
+		if doubt == nil || c.files.check(c.address, cert.Key) == nil {
 			return nil
 		}
 		return fail(BadHostKey, "its certificate is not valid (%w): renew it, or add the host's key to %s", doubt, c.ownFile)

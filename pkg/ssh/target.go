@@ -1,7 +1,6 @@
 package ssh
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -136,12 +135,12 @@ func askOpenSSH(ctx context.Context, query targetQuery) (options, error) {
 	if query.port != 0 {
 		args = append(args, "-p", strconv.Itoa(int(query.port)))
 	}
-	var complaint bytes.Buffer
+	var complaint tail
 	cmd := exec.CommandContext(ctx, "ssh", append(args, query.alias)...)
 	cmd.Stderr = &complaint
 	out, err := cmd.Output()
 	if err != nil {
-		return nil, fmt.Errorf("%w: %s", err, bytes.TrimSpace(complaint.Bytes()))
+		return nil, fmt.Errorf("%w: %s", err, &complaint)
 	}
 	found := options{}
 	for line := range strings.Lines(string(out)) {
