@@ -60,13 +60,36 @@ func (s *scanner) listed(line, where string) error {
 	return err
 }
 
-func (s *scanner) archived(line, where string) error {
+// Named reads images as the lines of images/shim/ and of images/skopeo/tar.txt name them.
+func Named(names, archives []string) ([]Image, error) {
+	s := &scanner{findings: newFindings()}
+	for _, name := range names {
+		if err := s.listed(name, name); err != nil {
+			return nil, err
+		}
+	}
+	for _, line := range archives {
+		image, transport, file, err := s.archiveLine(line, line)
+		if err != nil {
+			return nil, err
+		}
+		image.From = transport + ":" + file
+	}
+	return s.result().Images, nil
+}
+
+func (s *scanner) archiveLine(line, where string) (image *Image, transport, file string, err error) {
 	transport, rest, _ := strings.Cut(line, ":")
 	file, name, ok := strings.Cut(rest, "@")
 	if !ok || transport != "docker-archive" && transport != "oci-archive" {
-		return fmt.Errorf("%q should be like docker-archive:FILE@NAME or oci-archive:FILE@NAME", line)
+		return nil, "", "", fmt.Errorf("%q should be like docker-archive:FILE@NAME or oci-archive:FILE@NAME", line)
 	}
-	image, err := note(s.images, name, where)
+	image, err = note(s.images, name, where)
+	return image, transport, file, err
+}
+
+func (s *scanner) archived(line, where string) error {
+	image, transport, file, err := s.archiveLine(line, where)
 	if err != nil {
 		return err
 	}
@@ -74,7 +97,7 @@ func (s *scanner) archived(line, where string) error {
 	if archive, ok := s.files.stat(path.Join(archiveDir, file)); ok {
 		image.From = transport + ":" + archive.Source
 	} else {
-		s.warn("%s: the archive %s is not in %s, so %s is looked for in its registry", where, file, archiveDir, name)
+		s.warn("%s: the archive %s is not in %s, so %s is looked for in its registry", where, file, archiveDir, image.Name)
 	}
 	return nil
 }
