@@ -1,0 +1,7 @@
+format: 1
+extends: [kubernetes.yaml]
+pins:
+  kubernetes: 1.24.3
+  etcd: 3.5.3
+  coredns: 1.8.6
+  pause: "3.7"

@@ -1,0 +1,7 @@
+format: 1
+extends: [kubernetes.yaml]
+pins:
+  kubernetes: 1.33.4
+  etcd: 3.5.21
+  coredns: 1.12.0
+  pause: "3.10"
