@@ -83,7 +83,8 @@ func writeLayer(file string, files tree.Tree) (digest.Digest, error) {
 			break
 		}
 	}
-	return content.Digest(), errors.Join(err, archive.Close(), compressed.Close(), out.Close())
+	err = errors.Join(err, archive.Close(), compressed.Close(), out.Close())
+	return content.Digest(), err
 }
 
 func archiveFile(archive *tar.Writer, f tree.File) error {

@@ -34,7 +34,8 @@ if ((minor < 32)); then
   done
 fi
 
-for program in ../bin/run[c] ../master/bin/registr[y]; do
+for program in ../bin/runc ../master/bin/registry; do
+  [[ -x $program ]] || continue # on a worker, or where /var is mounted noexec
   output=$(LD_LIBRARY_PATH=../lib "$program" --version 2>&1) ||
     problems+=("${program##*/} cannot run here ($output): use an image for this architecture from the official set")
 done

@@ -71,7 +71,14 @@ commit() {
   relabel "$1"
 }
 
-same_content() { [[ -f $2 && ! -L $2 ]] && [[ $1 -ef $2 || $(sha256sum <"$1") == "$(sha256sum <"$2")" ]]; }
+same_content() {
+  [[ -f $2 && ! -L $2 ]] || return 1
+  if command -v cmp >/dev/null; then
+    cmp --silent "$1" "$2"
+  else # minimal hosts lack diffutils
+    [[ $(sha256sum <"$1") == "$(sha256sum <"$2")" ]]
+  fi
+}
 
 put_file() { # MODE SOURCE TARGET
   ! same_content "$2" "$3" || return 0
