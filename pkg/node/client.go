@@ -8,6 +8,7 @@ import (
 	"context"
 	"crypto/rand"
 	"io/fs"
+	"net/netip"
 	"time"
 )
 
@@ -58,6 +59,8 @@ type Claim struct {
 	Role    string `json:"role"`
 	// Paths are treated like Kubernetes's own folders: Release removes whatever appears in them from now on.
 	Paths []string `json:"paths,omitempty"`
+	// Adopted says that the Kubernetes node already on the host is the cluster's, for Release to remove.
+	Adopted bool `json:"adopted,omitempty"`
 }
 
 // Claim marks the host, and the first time records what Release must bring it back to.
@@ -96,6 +99,7 @@ func (c *Client) RemoveFiles(ctx context.Context, paths ...string) error {
 
 // Preserve enters in the ledger files that something else is about to change or create.
 // If a path does not exist, whatever is later found there, even a folder, counts as Slipway's.
+// A folder that exists is left out: name it in the Claim instead.
 func (c *Client) Preserve(ctx context.Context, paths ...string) error {
 	return do(ctx, c.link, OpPreserve, paths)
 }
@@ -124,6 +128,8 @@ type Release struct {
 	KeepBlobs bool `json:"keepBlobs,omitempty"`
 	// Paths are removed too, but for what the Claim saw in them.
 	Paths []string `json:"paths,omitempty"`
+	// Ranges are the cluster's pod and service networks. Routes into them that are new since the Claim are removed.
+	Ranges []netip.Prefix `json:"ranges,omitempty"`
 }
 
 // Release undoes all that was done since Claim, from any state. On a host without a claim it touches

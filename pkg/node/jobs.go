@@ -4,12 +4,13 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"io"
 	"time"
 
 	"github.com/hashicorp/yamux"
+
+	"slipway/pkg/recorder"
 )
 
 // Command is a program to run as root. It meets no shell.
@@ -89,7 +90,7 @@ type JobEntry struct {
 	// Log is the path of the job's output on the host.
 	Log string `json:"log"`
 	// Records are those of RecordAPI, from all the attempts with this Key.
-	Records []json.RawMessage `json:"records,omitempty"`
+	Records []recorder.Record `json:"records,omitempty"`
 }
 
 // RunJob returns at once if the job is done, follows it if it is running, and otherwise runs it, after

@@ -38,6 +38,8 @@ type arrival struct {
 	*peer
 	order   int
 	address string
+	// awaited are this host's earlier deliveries, whose blobs have been counted.
+	awaited map[*arrival]bool
 	ended   chan struct{}
 	failed  context.Context
 	fail    context.CancelFunc
@@ -54,7 +56,7 @@ func (r *routes) join(host *node.Client, address string, gaps []node.Gap) *arriv
 		r.hosts[host] = &peer{host: host, uploads: make(chan struct{}, uploadsPerHost), shunned: map[*peer]bool{}}
 	}
 	r.count++
-	a := &arrival{peer: r.hosts[host], order: r.count, address: address, ended: make(chan struct{})}
+	a := &arrival{peer: r.hosts[host], order: r.count, address: address, awaited: map[*arrival]bool{}, ended: make(chan struct{})}
 	a.failed, a.fail = context.WithCancel(context.Background())
 	for _, gap := range gaps {
 		r.chains[gap.Digest] = append(r.chains[gap.Digest], a)
@@ -69,15 +71,6 @@ func (a *arrival) finish(err error) {
 	close(a.ended)
 }
 
-func (a *arrival) underWay() bool {
-	select {
-	case <-a.ended:
-		return false
-	default:
-		return true
-	}
-}
-
 // sources groups gaps by where they should come from; nil is the operator.
 func (r *routes) sources(to *arrival, gaps []node.Gap) map[*arrival][]node.Gap {
 	r.mu.Lock()
@@ -87,6 +80,9 @@ func (r *routes) sources(to *arrival, gaps []node.Gap) map[*arrival][]node.Gap {
 		source := to.pick(r.chains[gap.Digest])
 		grouped[source] = append(grouped[source], gap)
 	}
+	for source := range grouped {
+		to.awaited[source] = true
+	}
 	return grouped
 }
 
@@ -95,7 +91,7 @@ func (a *arrival) pick(chain []*arrival) (source *arrival) {
 		switch {
 		case earlier.order >= a.order:
 		case earlier.peer == a.peer:
-			if earlier.underWay() {
+			if !a.awaited[earlier] {
 				return earlier
 			}
 		case source == nil && earlier.address != "" && len(a.shunned) < maxShunned && !a.shunned[earlier.peer] && earlier.failed.Err() == nil:

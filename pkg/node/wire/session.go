@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// window lets one stream fill a 1 Gbit/s link at 30 ms of delay.
-	window    = 4 << 20
+	// window is as large as that of the SSH channel below.
+	window    = 2 << 20
 	heartbeat = time.Second
 )
 
