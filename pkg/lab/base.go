@@ -25,7 +25,6 @@ systemctl --quiet mask systemd-binfmt.service proc-sys-fs-binfmt_misc.automount 
 	sys-kernel-config.mount apt-daily.timer apt-daily-upgrade.timer fstrim.timer e2scrub_all.timer e2scrub_reap.service
 printf '[Journal]\nReadKMsg=no\n' >/etc/systemd/journald.conf
 rm -f /etc/ssh/ssh_host_* /etc/machine-id /var/lib/dbus/machine-id /etc/resolv.conf /etc/hostname
-/lib/systemd/systemd-update-done
 `
 )
 
