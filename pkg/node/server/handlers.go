@@ -7,8 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
+	"net"
 	"os"
+	"slices"
 	"time"
 
 	"slipway/pkg/node"
@@ -128,6 +131,9 @@ func (s *server) handleBlobs(mux node.Mux) {
 		return node.None{}, s.store.Receive(ctx, gaps, conn.Input(), func(int64) {})
 	})
 	task(mux, node.OpPull, func(ctx context.Context, conn *wire.Conn, pull node.Pull) error {
+		if s.relaysAt(pull.Address) { // as behind NAT; it would wait for itself
+			return fmt.Errorf("%s is this host's own address", pull.Address)
+		}
 		var (
 			unreported int64
 			reported   time.Time
@@ -162,6 +168,12 @@ func (s *server) serveRelay(request node.RelayListener) (string, error) {
 		s.relays[key] = listener
 	}
 	return s.relays[key].Addr().String(), nil
+}
+
+func (s *server) relaysAt(address string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(slices.Collect(maps.Values(s.relays)), func(l net.Listener) bool { return l.Addr().String() == address })
 }
 
 func (s *server) handleOwnership(mux node.Mux) {
