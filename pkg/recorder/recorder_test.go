@@ -91,12 +91,13 @@ func (r rig) records() []Record { return must(Read(r.dir + "/records")) }
 func TestWhatIsRecorded(t *testing.T) {
 	const answer = `{"metadata": {"name": "web-x7"}, "items": [{"metadata": {"name": "a"}}, {"metadata": {"name": "b"}}]}`
 	r := newRig(t, func(w http.ResponseWriter, request *http.Request) {
-		w.Header().Set("Heard", string(must(io.ReadAll(request.Body))))
+		w.Header().Set("Heard", strconv.Quote(string(must(io.ReadAll(request.Body)))))
 		w.WriteHeader(must(strconv.Atoi(request.Header.Get("Answer"))))
 		if request.Header.Get("Accept") == "application/json" {
 			_, _ = io.WriteString(w, answer)
 		}
 	})
+	const protobuf, protobufDryRun = "application/vnd.kubernetes.protobuf", "k8s\x00\x12\x05\x2a\x03All"
 	const web = "/apis/apps/v1/namespaces/n/deployments/web"
 	for _, c := range []struct{ method, path, body, status, want string }{
 		{"POST", "/api/v1/namespaces/n/pods", "{}", "201", "{created  v1 pods n web-x7}"},
@@ -116,14 +117,16 @@ func TestWhatIsRecorded(t *testing.T) {
 		{"POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", "{}", "201", ""},
 		{"DELETE", web + "?dryRun=All", "", "200", ""},
 		{"DELETE", web, `{"dryRun":["All"]}`, "200", ""},
+		{"DELETE", web, protobufDryRun, "200", ""},
 	} {
+		kind := map[bool]string{false: "application/json", true: protobuf}[c.body == protobufDryRun]
 		before := len(r.records())
-		response := r.do(c.method, c.path, c.body, "Answer", c.status, "Accept", "application/vnd.kubernetes.protobuf")
+		response := r.do(c.method, c.path, c.body, "Answer", c.status, "Accept", protobuf, "Content-Type", kind)
 		body := string(must(io.ReadAll(response.Body)))
 		if got := fmt.Sprint(r.records()[before:]); got != "["+c.want+"]" {
 			t.Errorf("%v: recorded %s", c, got)
 		}
-		if response.Status[:3] != c.status || response.Header.Get("Heard") != c.body || (strings.Contains(c.want, "web-x7") && body != answer) {
+		if response.Status[:3] != c.status || response.Header.Get("Heard") != strconv.Quote(c.body) || (strings.Contains(c.want, "web-x7") && body != answer) {
 			t.Errorf("%v: the exchange was changed: %v %s", c, response, body)
 		}
 	}

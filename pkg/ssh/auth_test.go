@@ -38,6 +38,13 @@ func TestPassphraseIsAskedOnceAndOnlyForAnAcceptedKey(t *testing.T) {
 	works(t, d, s.address, Login{})
 	works(t, d, "localhost:"+s.port, Login{})
 	equal(t, "questions", len(*asked), 2)
+
+	s.restart("PasswordAuthentication no")
+	d = newDialer(t)
+	asked = typing(d, "", "")
+	fails(t, d, s.address, Login{}, LoginRefused, "has a passphrase")
+	fails(t, d, "localhost:"+s.port, Login{}, LoginRefused, "has a passphrase")
+	equal(t, "questions once the key is passed over", len(*asked), 1)
 }
 
 func startAgent(t *testing.T) {
@@ -104,6 +111,7 @@ func TestPasswords(t *testing.T) {
 				works(t, newDialer(t), s.address, login.Over(Login{User: "ops"}))
 			}
 			fails(t, newDialer(t), s.address, Login{User: "ops", Passwd: "wrong"}, LoginRefused, "as ops", "a password")
+			s.await("by authenticating user ops") // The end of that connection.
 			equal(t, "wrong passwords sent", s.logged("Failed password")+s.logged("Failed keyboard"), 1)
 			fails(t, newDialer(t), s.address, Login{User: "ops", PasswdEnv: "UNSET"}, BadSettings, "UNSET")
 

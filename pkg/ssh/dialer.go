@@ -33,7 +33,7 @@ type Dialer struct {
 	hostKeys hostKeys
 	jumps    jumps
 	targets  memo[targetQuery, target]
-	keys     memo[string, ssh.Signer]
+	keys     memo[[2]string, func() (ssh.Signer, error)]
 	digests  memo[string, string]
 	accounts memo[string, *account]
 }

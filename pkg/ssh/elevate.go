@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strings"
 	"sync"
 	"time"
@@ -104,6 +105,8 @@ func (e *elevation) converse(ctx context.Context, p *process) (err error) {
 				e.dialer.account(e.name).learn(func(h *habits) { h.sudoPassword = e.offered[len(e.offered)-1] })
 			}
 		case "send":
+			// On a slow link the upload takes what it takes: the connection itself notices silence.
+			patience = math.MaxInt64
 			err = e.sendHelper(p, args)
 		case "ready":
 			return nil

@@ -50,6 +50,17 @@ func TestSudoRefusals(t *testing.T) {
 	fails(t, newDialer(t), s.address, login, LoginRefused, "not available")
 }
 
+func TestPasswordIsInNoProcessList(t *testing.T) {
+	operator(t)
+	addUser(t, "ops ALL=(ALL) ALL")
+	s := newSSHD(t, "")
+	stream, err := newDialer(t).Start(t.Context(), s.address, Login{User: "ops", Passwd: secret})
+	seen := sh(t, `cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ "$1/log" 2>/dev/null || true`, s.dir)
+	equal(t, "sudo is listed", strings.Contains(seen, "sudo\x00-H"), true)
+	equal(t, "the password is listed", strings.Contains(seen, secret[:4]), false)
+	equal(t, "error", exercise(stream, err), nil)
+}
+
 func TestLoginShells(t *testing.T) {
 	for _, name := range []string{"dash", "tcsh", "fish", "zsh"} {
 		t.Run(name, func(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"sync"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
@@ -114,7 +115,11 @@ func (r *keyring) load(name string, pem []byte, public ssh.PublicKey) []identity
 		public = locked.PublicKey
 	}
 	unlock := func() (ssh.Signer, error) {
-		signer, err := r.dialer.keys.get(string(pem), func() (ssh.Signer, error) { return r.decrypt(name, pem) })
+		// A failure is kept too, or every host would ask again.
+		outcome, _ := r.dialer.keys.get([2]string{string(pem), r.passphrase}, func() (func() (ssh.Signer, error), error) {
+			return sync.OnceValues(func() (ssh.Signer, error) { return r.decrypt(name, pem) }), nil
+		})
+		signer, err := outcome()
 		r.note(name, err)
 		return signer, err
 	}
