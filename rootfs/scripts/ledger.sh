@@ -53,7 +53,7 @@ claim() {
   make_folder "${1%/*}"
   if ! is_ours "$1"; then
     if exists "$1"; then
-      cp -aT "$1" "$ledger/saving"
+      cp -aT --remove-destination "$1" "$ledger/saving"
       note_of saved "$1"
       mv -T "$ledger/saving" "$note"
     else

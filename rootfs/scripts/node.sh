@@ -69,6 +69,12 @@ stop_containers() {
     runc --root "${state%/*}" delete --force "${state##*/}" || true
   done
   stop_unit kubepods.slice
+  for state in /run/containerd/io.containerd.runtime.v2.task/k8s.io/*/config.json; do
+    if [[ $(<"$state") =~ /run/netns/cni-[0-9a-f-]+ ]]; then
+      umount --lazy "${BASH_REMATCH[0]}" 2>/dev/null || true
+      rm -f "${BASH_REMATCH[0]}"
+    fi
+  done
   data=$(realpath -m "${criData:?}")
   list_mounts
   for ((i = ${#mounts[@]} - 1; i >= 0; i--)); do

@@ -1,0 +1,60 @@
+package assemble
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"slipway/pkg/image"
+	"slipway/pkg/tree"
+)
+
+func TestMain(m *testing.M) {
+	image.Reexec()
+	os.Exit(m.Run())
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Fatalf("got the error %v, want one with %q", err, text)
+	}
+}
+
+func writeFile(t *testing.T, name, text string) string {
+	t.Helper()
+	check(t, os.MkdirAll(filepath.Dir(name), 0o755))
+	check(t, os.WriteFile(name, []byte(text), 0o644))
+	return name
+}
+
+func loadText(t *testing.T, text string) (*Manifest, error) {
+	t.Helper()
+	return LoadFile(writeFile(t, filepath.Join(t.TempDir(), "m.yaml"), text), "amd64")
+}
+
+func newAssembler(t *testing.T, lockFile string) *Assembler {
+	t.Helper()
+	lock, err := OpenLock(lockFile)
+	check(t, err)
+	return &Assembler{Cache: t.TempDir(), Lock: lock}
+}
+
+func content(t *testing.T, files tree.Tree, name string) string {
+	t.Helper()
+	file, ok := files.Find(name)
+	if !ok {
+		t.Fatalf("there is no %s", name)
+	}
+	data, err := file.Read()
+	check(t, err)
+	return string(data)
+}
