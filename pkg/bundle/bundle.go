@@ -29,8 +29,8 @@ type Loaded struct {
 	Spec
 }
 
-// Load puts a bundle's images into store, whose own Load must hand a bundle to archive.Load.
-// Given the file of a public key, it refuses a bundle which that key did not sign.
+// Load puts a bundle's images into store. Given the file of a public key, which should
+// be the store's own too, it refuses a bundle which that key did not sign.
 func Load(ctx context.Context, store image.Mounter, path, publicKey string) (*Loaded, error) {
 	bundle, err := archive.Open(path)
 	if err != nil {
