@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strconv"
 
-	"sigs.k8s.io/yaml"
+	"slipway/pkg/strictyaml"
 )
 
 // Marshal writes the Clusterfile as it was understood. Loading that gives the same Cluster. To show
@@ -19,14 +19,14 @@ func (c *Cluster) Marshal() ([]byte, error) {
 	for _, image := range c.Images {
 		spec.Image = append(spec.Image, imageEntry{image.Ref, image.Env, image.Command})
 	}
-	file, err := yaml.Marshal(cluster)
+	file, err := strictyaml.Marshal(cluster)
 	if err != nil {
 		return nil, err
 	}
 	for _, config := range c.Configs {
 		document := configDocument{header: header{apiVersion, configKind, metadata{config.Name}}}
 		document.Spec.Match, document.Spec.Path, document.Spec.Strategy, document.Spec.Data = config.Match, config.Path, config.Strategy, config.Data
-		text, err := yaml.Marshal(document)
+		text, err := strictyaml.Marshal(document)
 		if err != nil {
 			return nil, err
 		}

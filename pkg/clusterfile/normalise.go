@@ -2,7 +2,6 @@ package clusterfile
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -14,8 +13,12 @@ import (
 	"slipway/pkg/strictyaml"
 )
 
-// maxHostBytes bounds the settings of all hosts together, since a range multiplies them.
-const maxHostBytes = 8 << 20
+const (
+	// maxHostBytes bounds the settings of all hosts together, since a range multiplies them.
+	maxHostBytes = 8 << 20
+	// maxRepeats bounds the further groups that list a host. Any more count as listing it twice.
+	maxRepeats = 16
+)
 
 func (l *loader) readCluster(document *strictyaml.Document) {
 	var written clusterDocument
@@ -102,9 +105,12 @@ func (l *loader) addGroup(group hostGroup, at place) {
 		}
 		address := at.below(".ips[%d]", i)
 		hosts, err := ParseHosts(entry)
-		l.check(address, err)
+		if l.check(address, err); err != nil {
+			l.hostBytes += maxHostBytes / 100 // it may have been expanded before it failed
+			continue
+		}
 		switch l.hostBytes += size * len(hosts); {
-		case len(l.cluster.Hosts)+len(hosts) > MaxHosts || errors.Is(err, errTooManyHosts):
+		case len(l.cluster.Hosts)+len(hosts) > MaxHosts:
 			l.check(address, errTooManyHosts)
 			l.hostBytes = maxHostBytes + 1
 			return
@@ -147,14 +153,15 @@ func (l *loader) settleHosts() {
 	c := l.cluster
 	var hosts []Host
 	var written []hostPlace
-	positions := map[endpoint]int{}
+	positions, repeats := map[endpoint]int{}, map[int]int{}
 	for i, host := range c.Hosts {
 		if host.SSH.Port == c.SSH.Port {
 			host.SSH.Port = 0
 		}
 		first, seen := positions[c.endpoint(host)]
-		if seen && hosts[first].joins() != host.joins() {
+		if seen && hosts[first].joins() != host.joins() && repeats[first] < maxRepeats {
 			hosts[first] = combine(hosts[first], host)
+			repeats[first]++
 			continue
 		}
 		positions[c.endpoint(host)] = len(hosts)

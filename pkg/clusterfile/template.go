@@ -21,10 +21,12 @@ const (
 	maxActionBytes   = 256 << 10
 	maxTemplateDepth = 100
 	// maxWork bounds a rendering, in bytes that functions return. Each step and each value counts too.
-	maxWork   = 64 << 20
-	stepWork  = 64
-	keyWork   = maxWork / 16
-	literally = `; write {{"{{"}} for braces that are not Slipway's`
+	maxWork = 64 << 20
+	// maxArguments bounds what one call is given, since parsing or splitting it takes many times that.
+	maxArguments = 512 << 10
+	stepWork     = 64
+	keyWork      = maxWork / 16
+	literally    = `; write {{"{{"}} for braces that are not Slipway's`
 )
 
 // rendering runs a Clusterfile as a template. It is the template's writer: marks that were put
@@ -54,7 +56,7 @@ func execute(source strictyaml.Source, values map[string]any) (strictyaml.Source
 	return r.output, nil
 }
 
-var action = regexp.MustCompile(`(?s)\{\{.*?(\}\}|$)`)
+var action = regexp.MustCompile(`(?s)\{\{(?:"(?:\\.|[^"\\\n])*"|\x60[^\x60]*\x60|.)*?(?:\}\}|$)`)
 
 func (r *rendering) run(values map[string]any) error {
 	actions, size := action.FindAllIndex(r.source.Text, maxActions+1), 0
@@ -63,6 +65,9 @@ func (r *rendering) run(values map[string]any) error {
 	}
 	if len(actions) > maxActions || size > maxActionBytes {
 		return fmt.Errorf("more than the limit of %d template actions, or %d KiB in them: use a loop, and close each with }}", maxActions, maxActionBytes>>10)
+	}
+	if bytes.Count(r.source.Text, []byte("\n")) > strictyaml.MaxItems {
+		return fmt.Errorf("more than the limit of %d lines: ship large files in an image", strictyaml.MaxItems)
 	}
 	set, err := template.New("").Funcs(r.meteredFuncs()).Parse(string(r.source.Text))
 	if err != nil {
@@ -74,7 +79,7 @@ func (r *rendering) run(values map[string]any) error {
 		r.lineEnds = append(r.lineEnds, end)
 	}
 	for _, t := range set.Templates() {
-		r.markList(t.Root)
+		r.markList(t.Root, 1)
 	}
 	return set.Execute(r, map[string]any{"Values": values})
 }
@@ -100,7 +105,8 @@ func (r *rendering) line(offset int) int {
 	return index + 1
 }
 
-func (r *rendering) markList(list *parse.ListNode) {
+// markList puts a mark before each node. A call goes as deep as the blocks around it.
+func (r *rendering) markList(list *parse.ListNode, depth int) {
 	if list == nil {
 		return
 	}
@@ -120,10 +126,10 @@ func (r *rendering) markList(list *parse.ListNode) {
 		case *parse.WithNode:
 			branch = node.BranchNode
 		}
-		r.markList(branch.List)
-		r.markList(branch.ElseList)
+		r.markList(branch.List, depth+1)
+		r.markList(branch.ElseList, depth+1)
 		if node.Type() == parse.NodeTemplate {
-			nodes = append(nodes, newMark(mark{node, 1}), node, newMark(mark{node, -1}))
+			nodes = append(nodes, newMark(mark{node, depth}), node, newMark(mark{node, -depth}))
 		} else {
 			nodes = append(nodes, newMark(mark{node, 0}), node)
 		}
@@ -145,8 +151,8 @@ func (r *rendering) Write(text []byte) (int, error) {
 	if !literal && string(text) == "<no value>" {
 		return 0, fmt.Errorf("%.100s is not set: pass it with --set or --values, or give it a default%s", r.at.node, literally)
 	}
-	if len(r.output.Text)+len(text) > strictyaml.MaxSize {
-		return 0, fmt.Errorf("the template's output passes the limit of %d MiB: look for a runaway loop", strictyaml.MaxSize>>20)
+	if len(r.output.Text)+len(text) > strictyaml.MaxSize || len(r.output.Origins)+bytes.Count(text, []byte("\n")) > strictyaml.MaxItems {
+		return 0, fmt.Errorf("the template's output passes the limit of %d MiB or %d lines: look for a runaway loop", strictyaml.MaxSize>>20, strictyaml.MaxItems)
 	}
 	offset := int(r.at.node.Position())
 	for line := range bytes.Lines(text) {
@@ -182,8 +188,16 @@ func (r *rendering) meteredFuncs() template.FuncMap {
 			cost = keyWork
 		}
 		funcs[name] = reflect.MakeFunc(reflect.TypeOf(f), func(args []reflect.Value) []reflect.Value {
+			before := r.work
 			for _, arg := range args {
 				r.weigh(arg, 0)
+			}
+			given := r.work - before
+			if name == "printf" {
+				given = printfSize(args[0].String(), given)
+			}
+			if given > maxArguments {
+				panic(fmt.Sprintf("its arguments pass the limit of %d KiB: work on smaller pieces", maxArguments>>10))
 			}
 			r.work += cost
 			results := call(args)
@@ -192,6 +206,15 @@ func (r *rendering) meteredFuncs() template.FuncMap {
 		}).Interface()
 	}
 	return funcs
+}
+
+var printfWidth = regexp.MustCompile(`%[^a-zA-Z%]*?(\d{4}|\*)`)
+
+// printfSize is what a format could make of arguments of some size, by repeating or padding them.
+func printfSize(format string, arguments int) int {
+	const mostPadding = 1e6 // fmt's own limit, for each of width and precision
+	padding := strings.Count(format, "%")*1000 + len(printfWidth.FindAllStringIndex(format, 2))*mostPadding
+	return arguments*(1+strings.Count(format, "[")) + padding
 }
 
 // weigh panics past a limit, which text/template turns into the function's error.

@@ -1,11 +1,13 @@
 package kubeadm
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"net/url"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -114,6 +116,24 @@ func checkNetworking(cluster Object) strictyaml.Problems {
 	}
 	if domain := get[string](cluster, "networking.dnsDomain"); domain != "" && len(validation.IsDNS1123Subdomain(domain)) > 0 {
 		problems.Addf("networking.dnsDomain", "%.80q is not a domain: write it in lower case, as cluster.local is written", domain)
+	}
+	return problems
+}
+
+// checkNodeRanges refuses a pod range that cannot be cut into one range for each node.
+func (c *Config) checkNodeRanges() strictyaml.Problems {
+	var problems strictyaml.Problems
+	cluster := c.documents.Cluster
+	const flags = "controllerManager.extraArgs"
+	for _, subnet := range c.PodSubnets() {
+		flag, usual := "node-cidr-mask-size-ipv4", "24"
+		if subnet.Addr().Is6() {
+			flag, usual = "node-cidr-mask-size-ipv6", "64"
+		}
+		size, _ := strconv.Atoi(cmp.Or(argument(cluster, flags, flag), argument(cluster, flags, "node-cidr-mask-size"), usual))
+		if spare := size - subnet.Bits(); spare < 0 || spare > 16 {
+			problems.Addf(string(ClusterKind)+"."+PodSubnetKey, "each node gets a /%d of %s, and kubeadm needs that to be 0 to 16 bits longer: change the range, or set %s under %s", size, subnet, flag, flags)
+		}
 	}
 	return problems
 }

@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/version"
-
-	"slipway/pkg/strictyaml"
 )
 
 const (
@@ -51,7 +49,7 @@ func New(o Options) (*Config, error) {
 	if o.ConntrackReadOnly {
 		set(c.documents.KubeProxy, "conntrack.maxPerCore", 0.0)
 	}
-	var problems strictyaml.Problems
+	problems := c.checkNodeRanges()
 	for _, kind := range Kinds() {
 		for _, p := range slices.Concat(check(kind, *c.documents.of(kind)), c.checkVersion(*c.documents.of(kind))) {
 			problems.Addf(string(kind)+"."+p.Key, "%s", p.Message)

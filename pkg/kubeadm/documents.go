@@ -8,7 +8,6 @@ import (
 
 	proxyv1alpha1 "k8s.io/kube-proxy/config/v1alpha1"
 	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
-	"sigs.k8s.io/yaml"
 
 	"slipway/pkg/strictyaml"
 )
@@ -153,7 +152,7 @@ func (d Documents) marshal(kubeadmVersion string) ([]byte, error) {
 		if slices.Contains(kind.apiVersions(), kubeadmVersion) {
 			version = kubeadmVersion
 		}
-		text, err := yaml.Marshal(merge(*d.of(kind), Object{"apiVersion": version, "kind": string(kind)}))
+		text, err := strictyaml.Marshal(merge(*d.of(kind), Object{"apiVersion": version, "kind": string(kind)}))
 		if err != nil {
 			return nil, err
 		}

@@ -20,10 +20,10 @@ import (
 const (
 	// MaxSize bounds the text, also with its aliases expanded.
 	MaxSize = 4 << 20
-	// maxMarks bounds the punctuation, and so the parser's tree, before that is built.
-	maxMarks  = 200_000
-	maxValues = 200_000
-	maxDepth  = 64
+	// MaxItems bounds lines, keys and values. Counting punctuation refuses too many before the parser's tree is built.
+	MaxItems     = 200_000
+	maxDocuments = 1000
+	maxDepth     = 64
 )
 
 // Source is a text to read.
@@ -69,13 +69,16 @@ func Parse(source Source) ([]*Document, error) {
 	for _, mark := range []string{",", "[", "{", "?", ": ", ":\t", "- ", "-\t", "\n", "\r"} {
 		marks += bytes.Count(source.Text, []byte(mark))
 	}
-	if marks-bytes.Count(source.Text, []byte("\r\n")) > maxMarks {
-		return nil, Problems{f.problem(0, "", fmt.Sprintf("more than the limit of %d lines, keys and list items: write hosts as ranges, and ship large files in an image", maxMarks))}
+	if marks-bytes.Count(source.Text, []byte("\r\n")) > MaxItems {
+		return nil, Problems{f.problem(0, "", fmt.Sprintf("more than the limit of %d lines, keys and list items: write hosts as ranges, and ship large files in an image", MaxItems))}
 	}
 	f.lines = bytes.SplitAfter(source.Text, []byte("\n"))
 	roots, err := parseRoots(source.Text)
 	if err != nil {
 		return nil, Problems{f.syntaxProblem(err)}
+	}
+	if len(roots) > maxDocuments {
+		return nil, Problems{f.problem(roots[maxDocuments].Line, "", fmt.Sprintf("more than the limit of %d documents: ship the files in an image", maxDocuments))}
 	}
 	documents := make([]*Document, len(roots))
 	for i, root := range roots {

@@ -64,15 +64,6 @@ func (d *Document) Decode(shape *Shape, into any) Problems {
 	return problems
 }
 
-// Convert copies between two types that have the same JSON form.
-func Convert(from, into any) error {
-	text, err := json.Marshal(from)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(text, into)
-}
-
 func (d *Document) refuse(node *yaml.Node, path, format string, args ...any) {
 	d.problems = append(d.problems, d.file.problem(node.Line, path, fmt.Sprintf(format, args...)))
 }
@@ -88,8 +79,8 @@ func (d *Document) enter(node *yaml.Node, path string, depth int) *yaml.Node {
 	case f.overLimit:
 	case depth > maxDepth:
 		d.refuse(at, path, "%s", tooDeep())
-	case f.values > maxValues || f.size > MaxSize:
-		d.refuse(at, path, "with its aliases expanded the file passes the limit of %d keys and values or %d MiB: repeat less", maxValues, MaxSize>>20)
+	case f.values > MaxItems || f.size > MaxSize:
+		d.refuse(at, path, "with its aliases expanded the file passes the limit of %d keys and values or %d MiB: repeat less", MaxItems, MaxSize>>20)
 	default:
 		return node
 	}
@@ -197,7 +188,9 @@ func (d *Document) addPairs(object map[string]any, seen map[string]int, node *ya
 			continue
 		}
 		name, field, fieldPath := d.field(key, shape, path)
-		if field != nil && own[name] {
+		if _, isSet := object[name]; own[name] && !isSet {
+			delete(seen, name) // sealos gen prints every key, and people add theirs below an empty one
+		} else if field != nil && own[name] {
 			d.refuse(key, fieldPath, "this key is also on line %d: keep one of them", d.file.problem(seen[name], "", "").Line)
 		}
 		if field == nil || seen[name] > 0 {
