@@ -94,7 +94,7 @@ type places struct {
 	cluster, networking *strictyaml.Document
 	hosts               []hostPlace
 	images              []place
-	// hostsListed tells a list that came out empty from no list, which means this machine.
+	// hostsListed tells groups without addresses from no groups, which mean this machine.
 	hostsListed bool
 }
 

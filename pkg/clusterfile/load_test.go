@@ -116,7 +116,7 @@ func TestMistakes(t *testing.T) {
 		usual + "  site: {privateRegistry: {ca: /no/file}}\n":                             "spec.site.privateRegistry.ca: cannot be read",
 		usual + "---\n" + usual:                                                           "line 12: kind: this is a second Cluster",
 		usual + "---\nkind: Config\nspec:\n  path: ../x\n":                                "line 14: spec.path: ",
-		noHosts + "  hosts: [{ips: [], roles: [master]}]\n":                               "no host has the role",
+		noHosts + "  hosts: [{ips: [], roles: [master]}]\n":                               "names no host",
 		usual + "# {{ .Values.site }}\n":                                                  "line 11: {{.Values.site}} is not set",
 		usual + "# {{ if }}\n":                                                            "line 11: in the template: missing value for if",
 		usual + "{{ range 9999999999 }}{{ end }}":                                         "line 11: the template passes its limit",
@@ -268,4 +268,10 @@ func TestManualsExamplesLoadAndFitTheSchema(t *testing.T) {
 			same(t, fits(document), nil)
 		}
 	}
+}
+
+func TestAnEmptyListOfHostsIsPointedOut(t *testing.T) {
+	var warnings []string
+	must(load(noHosts+"  hosts:\n{{ range .Values.hosts }}{{ end }}", Options{Warn: func(text string) { warnings = append(warnings, text) }}))
+	same(t, warnings, []string{"standard input: line 5: spec.hosts: the list is empty, so this machine is the cluster's only host"})
 }

@@ -35,6 +35,10 @@ func (l *loader) readCluster(document *strictyaml.Document) {
 		Configs:     l.cluster.Configs,
 	}
 	l.addImages(spec.Image, at.below(".image"))
+	l.places.hostsListed = len(spec.Hosts) > 0
+	if !l.places.hostsListed && document.Wrote("spec.hosts") && l.TFJSON == "" && len(l.problems) == 0 {
+		l.warnf(at.below(".hosts"), "the list is empty, so this machine is the cluster's only host")
+	}
 	for i, group := range spec.Hosts {
 		l.addGroup(group, at.below(".hosts[%d]", i))
 	}
@@ -88,7 +92,6 @@ func (l *loader) addImages(entries []imageEntry, at place) {
 }
 
 func (l *loader) addGroup(group hostGroup, at place) {
-	l.places.hostsListed = true
 	shared := Host{
 		SSH:         AbsolutePaths(ssh.Login(group.SSH)),
 		Roles:       distinct(fields(strings.ToLower(strings.Join(group.Roles, ",")))),

@@ -2,6 +2,7 @@ package clusterfile
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -26,6 +27,9 @@ var plainName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,62}$`)
 
 // CheckName refuses a cluster's name that could not be a folder's.
 func CheckName(name string) error {
+	if name == "" {
+		return errors.New("the cluster has no name: give it one, such as default")
+	}
 	if !plainName.MatchString(name) {
 		return fmt.Errorf("%.80q cannot name a cluster: use up to 63 letters, digits, dashes, dots and underscores, starting with a letter or digit", name)
 	}
@@ -131,7 +135,11 @@ func (v *validator) hosts() {
 			}
 		}
 	}
-	if v.complete && (len(c.Hosts) > 0 || v.places.hostsListed) && !slices.ContainsFunc(c.Hosts, Host.IsMaster) {
+	switch {
+	case !v.complete:
+	case len(c.Hosts) == 0 && v.places.hostsListed:
+		v.refuse(list, "this list names no host: fill it in, or remove the key to install on this machine")
+	case len(c.Hosts) > 0 && !slices.ContainsFunc(c.Hosts, Host.IsMaster):
 		v.refuse(list, "no host has the role `master`: give it to one host, or to three")
 	}
 }

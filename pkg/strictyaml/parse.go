@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"sort"
 	"strings"
 
@@ -105,6 +106,7 @@ func parseRoots(text []byte) ([]*yaml.Node, error) {
 var (
 	parserPrefix   = regexp.MustCompile(`^yaml: (line \d+: )?`)
 	bareAddress    = regexp.MustCompile(`(^|[\s,\[])(\[[0-9a-fA-F.]*:[0-9a-fA-F.]*:[0-9a-fA-F:.]*\](?::\d+)?)`)
+	noBreakSpace   = regexp.MustCompile(`^[ -]*([\w.]+:)?\x{a0}`)
 	tabIndentation = regexp.MustCompile(`^ *\t`)
 )
 
@@ -121,11 +123,16 @@ func (f *file) syntaxProblem(err error) Problem {
 		return partial != nil && partial.Error() == err.Error()
 	})
 	cause := parserPrefix.ReplaceAllString(err.Error(), "")
+	pasted := slices.IndexFunc(f.lines[:index+1], noBreakSpace.Match)
 	message := f.quotingMend(index + 1)
 	switch {
 	case message != "":
 	case tabIndentation.Match(f.lines[index]):
 		message = "YAML cannot be indented with tabs: use spaces"
+	case bytes.HasPrefix(f.lines[index], []byte("```")):
+		message = "this is a Markdown fence: remove it, and the one that closes it"
+	case pasted >= 0:
+		index, message = pasted, "this line has a no-break space, as text from web pages does: type a plain space instead"
 	case strings.HasPrefix(cause, "unknown anchor"): // the name may be a password
 		message = "a value that starts with * names an anchor, and there is no such anchor: put the value in quotes"
 	case strings.Contains(cause, "UTF-8") || strings.Contains(cause, "control characters"):

@@ -34,6 +34,9 @@ func (d *Document) Header(key string) string {
 	return ""
 }
 
+// Wrote reports whether the document that was read has a key, even with no value.
+func (d *Document) Wrote(key string) bool { return d.lines[key] > 0 }
+
 // Locate gives problems the file and line of their keys, or of the nearest key above.
 func (d *Document) Locate(problems ...Problem) Problems {
 	located := make(Problems, len(problems))

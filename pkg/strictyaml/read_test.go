@@ -67,6 +67,8 @@ func TestRead(t *testing.T) {
 		"hosts:\n  - a\n  - [fd00::1]\n":                 `line 3: hosts[1]: an address in brackets must be quoted; write: - "[fd00::1]"`,
 		"port: 1\nhosts: [a, [fd00::1]:22]":              `line 2: hosts[1]: an address in brackets must be quoted; write: hosts: [a, "[fd00::1]:22"]`,
 		"port: 1\nname: *secret":                         "line 2: a value that starts with *",
+		"name:\u00a0a\nport: 1\n":                        "line 1: this line has a no-break space",
+		"```yaml\nport: 1\n```":                          "line 1: this is a Markdown fence",
 		"name: !secret":                                  "must be quoted",
 		"name: &secret":                                  "must be quoted",
 		"port: 1\nname: caf\xe9 x\n":                     "line 2: this is not UTF-8",

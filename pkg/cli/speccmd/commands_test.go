@@ -10,7 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"slipway/pkg/contract"
+	"slipway/pkg/render"
 	"slipway/pkg/ssh"
+	"slipway/pkg/tree"
 )
 
 const childVariable = "SLIPWAY_TEST_PRINT_LOGIN"
@@ -87,10 +90,35 @@ func TestInit(t *testing.T) {
 			t.Errorf("%s: %v", args, err)
 		}
 	}
+	for _, dir := range []string{"a", "b"} {
+		if text := rendered(t, dir); !strings.Contains(text, `: "it's: \"hi\""`) {
+			t.Errorf("%s renders as %s", dir, text)
+		}
+	}
 	if _, err := run("", "init", "app", "--chart", "a"); err == nil || !strings.Contains(err.Error(), "a/Kubefile exists") {
 		t.Errorf("over an application: %v", err)
 	}
 	if _, err := os.Stat("a/charts"); err == nil {
 		t.Error("a refused init wrote files")
 	}
+}
+
+// rendered returns what an application's one template makes of an awkward greeting.
+func rendered(t *testing.T, dir string) string {
+	files, err := tree.Scan(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	prepared, err := render.Prepare(&contract.Image{Files: files}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if files, err = prepared.Rendered(map[string]string{"GREETING": `it's: "hi"`}); err != nil || len(files) != 1 {
+		t.Fatalf("%d files, %v", len(files), err)
+	}
+	text, err := files[0].Read()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
 }
