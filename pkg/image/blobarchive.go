@@ -18,6 +18,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 	"go.podman.io/storage/pkg/ioutils"
+	"golang.org/x/sys/unix"
 )
 
 const tarBlock = 512
@@ -47,7 +48,22 @@ func blobPath(d digest.Digest) string {
 
 // content is where the next entry's content goes.
 func (a *blobArchive) content() io.Writer {
-	return io.NewOffsetWriter(a.file, a.end+tarBlock)
+	return &eagerWriter{file: a.file, offset: a.end + tarBlock}
+}
+
+// eagerWriter has the disk work while the rest is compressed, so that the final sync is short.
+type eagerWriter struct {
+	file   *os.File
+	offset int64
+}
+
+func (w *eagerWriter) Write(content []byte) (int, error) {
+	n, err := w.file.WriteAt(content, w.offset)
+	if n >= bufferSize {
+		_ = unix.SyncFileRange(int(w.file.Fd()), w.offset, int64(n), unix.SYNC_FILE_RANGE_WRITE) // only a hint
+	}
+	w.offset += int64(n)
+	return n, err
 }
 
 // commit makes an entry of what was written to content.
@@ -107,7 +123,8 @@ func (a *blobArchive) putLayer(layer io.Reader, compression Compression) (blob v
 	switch compression {
 	case Zstd:
 		blob.MediaType = v1.MediaTypeImageLayerZstd
-		compressor, err = zstd.NewWriter(buffered, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false))
+		compressor, err = zstd.NewWriter(buffered, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false),
+			zstd.WithConcurrentBlocks(true), zstd.WithEncoderConcurrency(4), zstd.WithWindowSize(1<<20)) // these bound the memory
 	case Gzip:
 		blob.MediaType, compressor = v1.MediaTypeImageLayerGzip, pgzip.NewWriter(buffered)
 	}

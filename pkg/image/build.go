@@ -20,6 +20,7 @@ import (
 	"go.podman.io/common/libimage"
 	nettypes "go.podman.io/common/libnetwork/types"
 	"go.podman.io/image/v5/types"
+	"golang.org/x/sys/unix"
 )
 
 // BuildOptions describe one build.
@@ -136,7 +137,6 @@ func (s *Store) completeBuildOptions(options *BuildOptions) (err error) {
 	b.Args = args
 
 	b.SystemContext = s.SystemWith(b.SystemContext)
-	b.SystemContext.PodmanOnlyShortNamesIgnoreRegistriesConfAndForceDockerHub = true
 	b.SignaturePolicyPath = b.SystemContext.SignaturePolicyPath
 	b.NetworkInterface = hostNetwork{}
 	b.Isolation = cmp.Or(b.Isolation, define.IsolationChroot)
@@ -146,8 +146,10 @@ func (s *Store) completeBuildOptions(options *BuildOptions) (err error) {
 	b.Out, b.Err = cmp.Or(b.Out, s.options.Progress), cmp.Or(b.Err, s.options.Progress)
 	b.ReportWriter = cmp.Or(b.ReportWriter, s.options.Progress)
 
+	b.CommonBuildOpts = new(*cmp.Or(b.CommonBuildOpts, &define.CommonBuildOptions{}))
+	b.CommonBuildOpts.Ulimit = slices.Concat(currentLimits(), b.CommonBuildOpts.Ulimit)
+
 	// Neither the clock nor buildah's version may reach the digest.
-	b.CommonBuildOpts = cmp.Or(b.CommonBuildOpts, &define.CommonBuildOptions{})
 	b.CommonBuildOpts.IdentityLabel = cmp.Or(b.CommonBuildOpts.IdentityLabel, types.OptionalBoolFalse)
 	if _, given := args["SOURCE_DATE_EPOCH"]; given || b.SourceDateEpoch != nil {
 		b.RewriteTimestamp = true
@@ -155,6 +157,18 @@ func (s *Store) completeBuildOptions(options *BuildOptions) (err error) {
 		b.Timestamp = new(time.Unix(0, 0).UTC())
 	}
 	return nil
+}
+
+// currentLimits keeps buildah from raising the limits for RUN, which containers and sandboxes forbid.
+func currentLimits() []string {
+	var limits []string
+	for name, resource := range map[string]int{"nofile": unix.RLIMIT_NOFILE, "nproc": unix.RLIMIT_NPROC} {
+		var limit unix.Rlimit
+		if unix.Getrlimit(resource, &limit) == nil {
+			limits = append(limits, fmt.Sprintf("%s=%d", name, int64(limit.Max))) // no limit becomes -1
+		}
+	}
+	return limits
 }
 
 func (s *Store) buildPlatform(ctx context.Context, options BuildOptions, literals []string, platform v1.Platform) (string, error) {
@@ -165,7 +179,11 @@ func (s *Store) buildPlatform(ctx context.Context, options BuildOptions, literal
 	defer os.RemoveAll(work)
 
 	b := options.Buildah
-	b.Platforms = []struct{ OS, Arch, Variant string }{{platform.OS, platform.Architecture, platform.Variant}}
+	b.Platforms = nil
+	if len(options.Platforms) > 0 {
+		b.Platforms = []struct{ OS, Arch, Variant string }{{platform.OS, platform.Architecture, platform.Variant}}
+		b.AdditionalBuildContexts = s.pinLocalBases(ctx, options.Files, b, platform.Architecture)
+	}
 	b.Output, b.AdditionalTags, b.Manifest = "", nil, ""
 	b.ContextDirectory = options.Context
 	folders := []string{options.Context}
@@ -177,16 +195,26 @@ func (s *Store) buildPlatform(ctx context.Context, options BuildOptions, literal
 		folders = append(folders, staged)
 	}
 
+	var id string
 	if plain, ok := planPlainBuild(options.Files, folders, b); ok {
-		return s.buildPlain(ctx, plain, literals, b, work)
+		id, err = s.buildPlain(ctx, plain, literals, b, work)
+	} else {
+		id, err = s.buildInFull(ctx, slices.Concat(options.Files, literals), folders, b, work)
 	}
+	if err != nil {
+		return "", err
+	}
+	return id, s.warnIfUncopied(id, staged, b.Err)
+}
+
+func (s *Store) buildInFull(ctx context.Context, files, folders []string, b define.BuildOptions, work string) (string, error) {
 	if len(folders) > 1 {
 		b.ContextDirectory = filepath.Join(work, "context")
 		if err := joinFolders(folders, b.Excludes, b.ContextDirectory); err != nil {
 			return "", err
 		}
 	}
-	id, _, err := imagebuildah.BuildDockerfiles(ctx, s.store, b, slices.Concat(options.Files, literals)...)
+	id, _, err := imagebuildah.BuildDockerfiles(ctx, s.store, b, files...)
 	return id, explainTLS(err)
 }
 

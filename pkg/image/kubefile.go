@@ -2,6 +2,7 @@ package image
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -97,12 +98,10 @@ func needsBuildah(file string) bool {
 	return isURL(file) || strings.HasSuffix(file, ".in")
 }
 
-// previewSettings evaluates the last stage's variables and commands ahead of the build, since
-// they decide how its charts are installed, and so which container images those need.
-func previewSettings(files []string, b define.BuildOptions) (*contract.Image, error) {
-	file := files[len(files)-1]
+// readStages parses a Kubefile ahead of the build. Of one that needs buildah it sees nothing.
+func readStages(file string, args map[string]string) (imagebuilder.Stages, error) {
 	if needsBuildah(file) {
-		return &contract.Image{Env: envMap(b.Envs)}, nil
+		return nil, nil
 	}
 	text, err := os.ReadFile(file)
 	if err != nil {
@@ -110,9 +109,41 @@ func previewSettings(files []string, b define.BuildOptions) (*contract.Image, er
 	}
 	root, err := imagebuilder.ParseDockerfile(bytes.NewReader(text))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
+		return nil, err
 	}
-	stages, err := imagebuilder.NewStages(root, imagebuilder.NewBuilder(b.Args))
+	return imagebuilder.NewStages(root, imagebuilder.NewBuilder(args))
+}
+
+// pinLocalBases adds the FROM images that the store has for arch to the named contexts, by ID.
+// Given a platform, buildah would ask docker.io even for a name that was built here.
+func (s *Store) pinLocalBases(ctx context.Context, files []string, b define.BuildOptions, arch string) map[string]*define.AdditionalBuildContext {
+	pinned := map[string]*define.AdditionalBuildContext{}
+	for _, file := range files {
+		stages, _ := readStages(file, b.Args) // buildah reports what is wrong with it
+		for _, stage := range stages {
+			base, err := stage.Builder.From(stage.Node)
+			if _, isStage := stages.ByName(base); err != nil || isStage || base == "scratch" || stage.Builder.Platform != "" || b.PullPolicy != define.PullIfMissing {
+				continue
+			}
+			if _, err := s.lookup(ctx, base); err != nil {
+				continue
+			}
+			if img, err := s.resolve(ctx, base, arch); err == nil {
+				if config, err := s.config(img.ID()); err == nil && config.Architecture == arch {
+					pinned[base] = &define.AdditionalBuildContext{IsImage: true, Value: img.ID()}
+				}
+			}
+		}
+	}
+	maps.Copy(pinned, b.AdditionalBuildContexts)
+	return pinned
+}
+
+// previewSettings evaluates the last stage's variables and commands ahead of the build, since
+// they decide how its charts are installed, and so which container images those need.
+func previewSettings(files []string, b define.BuildOptions) (*contract.Image, error) {
+	file := files[len(files)-1]
+	stages, err := readStages(file, b.Args)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}

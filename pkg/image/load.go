@@ -226,6 +226,20 @@ func layoutEntries(dir string) ([]archived, error) {
 	return entries, os.WriteFile(filepath.Join(dir, v1.ImageIndexFile), text, 0o600)
 }
 
+// maxJSON is the limit that containers/image also sets for manifests and configurations.
+const maxJSON = 4 << 20
+
+func readJSON[T any](path string, value *T) error {
+	if info, err := os.Stat(path); err == nil && info.Size() > maxJSON {
+		return fmt.Errorf("%s is larger than 4 MiB", filepath.Base(path))
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, value)
+}
+
 // listMembers leaves out attestations, and platforms that Docker lists but did not save.
 func listMembers(dir string, list digest.Digest) ([]v1.Descriptor, error) {
 	if err := list.Validate(); err != nil {

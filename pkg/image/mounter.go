@@ -78,7 +78,7 @@ func startMounter(options Options) (Mounter, error) {
 	if err != nil {
 		return nil, errors.Join(err, childIn.Close(), requests.Close())
 	}
-	process, err := startInNamespace([]string{mounterProcess}, childIn, childOut)
+	process, err := startInNamespace([]string{mounterProcess}, childIn, childOut, 0)
 	if err = errors.Join(err, childIn.Close(), childOut.Close()); err != nil {
 		return nil, errors.Join(err, requests.Close(), replies.Close())
 	}

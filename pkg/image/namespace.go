@@ -11,14 +11,21 @@ import (
 	"syscall"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/sirupsen/logrus"
 	"go.podman.io/buildah"
 	"go.podman.io/storage/pkg/homedir"
 	"go.podman.io/storage/pkg/unshare"
 )
 
 // Reexec does the work of the child processes that the store and buildah start, and then exits.
-// In any other process it returns at once. main and TestMain must call it first.
+// In any other process it only quiets their log. main and TestMain must call it first.
 func Reexec() {
+	level, err := logrus.ParseLevel(os.Getenv("BUILDAH_LOG_LEVEL"))
+	if err != nil {
+		level = logrus.WarnLevel
+	}
+	logrus.SetLevel(level)
+
 	if os.Args[0] == mounterProcess {
 		if err := serveMounter(os.Stdin, os.Stdout); err != nil {
 			fmt.Fprintln(os.Stderr, err)
@@ -45,11 +52,10 @@ func enterNamespace() error {
 	if os.Getenv(unshare.UsernsEnvName) != "" {
 		return errors.New(namespaceAdvice)
 	}
-	cmd, err := startInNamespace(os.Args, os.Stdin, os.Stdout)
+	cmd, err := startInNamespace(os.Args, os.Stdin, os.Stdout, syscall.SIGKILL)
 	if err != nil {
 		return err
 	}
-	// The terminal sends Ctrl-C to the child itself, but a signal from kill reaches only this process.
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)
 	go func() {
@@ -67,9 +73,10 @@ func enterNamespace() error {
 const namespaceAdvice = "the image store needs root or a user namespace, and this machine allows neither: use sudo"
 
 // startInNamespace starts this program as root of a new user and mount namespace.
-func startInNamespace(args []string, stdin, stdout *os.File) (*unshare.Cmd, error) {
+func startInNamespace(args []string, stdin, stdout *os.File, ifOrphaned syscall.Signal) (*unshare.Cmd, error) {
 	cmd := unshare.Command(args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: ifOrphaned}
 	cmd.UnshareFlags = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS
 	if os.Geteuid() != 0 { // root keeps every ID as it is
 		// Without this, the new root would look for logins in the real root's folder.

@@ -147,6 +147,23 @@ func contextFiles(root *os.Root, top string) (tree.Tree, error) {
 	return files, err
 }
 
+// warnIfUncopied catches a Kubefile that would only show its fault at a site without internet.
+func (s *Store) warnIfUncopied(id, staged string, out io.Writer) error {
+	packed := filepath.Join(registry.Folder, "docker")
+	if fileutils.Exists(filepath.Join(staged, packed)) != nil {
+		return nil
+	}
+	dir, err := s.store.MountImage(id, nil, "")
+	if err != nil {
+		return err
+	}
+	if fileutils.Exists(filepath.Join(dir, packed)) != nil {
+		_, _ = fmt.Fprintln(out, "Warning: the container images are not in the image: add `COPY registry registry` to the Kubefile, and do not ignore that folder")
+	}
+	_, err = s.store.UnmountImage(id, false)
+	return err
+}
+
 // joinFolders lays copies of the folders over each other, for buildah, which reads one context.
 func joinFolders(folders, excludes []string, joined string) error {
 	if err := os.Mkdir(joined, 0o700); err != nil {

@@ -28,6 +28,7 @@ import (
 // settings, and the files go straight into the image's one layer.
 type plainBuild struct {
 	settings string
+	copies   []string
 	layer    *layerPlan
 }
 
@@ -51,6 +52,7 @@ func planPlainBuild(files, folders []string, b define.BuildOptions) (plainBuild,
 	if err != nil {
 		return plainBuild{}, false
 	}
+	var copies []string
 	lines := strings.Split(string(text), "\n")
 	for _, node := range root.Children[1:] {
 		switch node.Value {
@@ -60,12 +62,13 @@ func planPlainBuild(files, folders []string, b define.BuildOptions) (plainBuild,
 			if len(node.Flags) > 0 || len(args) < 2 || layer.copy(args[:len(args)-1], args[len(args)-1]) != nil {
 				return plainBuild{}, false
 			}
+			copies = append(copies, node.Original)
 			clear(lines[node.StartLine-1 : node.EndLine])
 		default:
 			return plainBuild{}, false
 		}
 	}
-	return plainBuild{settings: strings.Join(lines, "\n"), layer: layer}, len(layer.entries) > 0
+	return plainBuild{settings: strings.Join(lines, "\n"), copies: copies, layer: layer}, len(layer.entries) > 0
 }
 
 func plainOptions(b define.BuildOptions) bool {
@@ -107,6 +110,10 @@ func (s *Store) buildPlain(ctx context.Context, plain plainBuild, literals []str
 	if err := s.putLayer(ctx, plain.layer, sum); err != nil {
 		return "", err
 	}
+	for i := range config.History {
+		config.History[i].EmptyLayer = true
+	}
+	config.History = append(config.History, v1.History{Created: config.Created, CreatedBy: strings.Join(plain.copies, "; ")})
 	config.RootFS.DiffIDs = []digest.Digest{sum.digest}
 	manifest.Layers = []v1.Descriptor{{MediaType: v1.MediaTypeImageLayer, Digest: sum.digest, Size: sum.size}}
 	return s.putImage(manifest, config, sum.digest.Encoded())
@@ -128,14 +135,6 @@ func (s *Store) buildSettings(ctx context.Context, settings string, literals []s
 	}
 	err = readJSON(filepath.Join(built, manifest.Config.Digest.Encoded()), &config)
 	return manifest, config, err
-}
-
-func readJSON[T any](path string, value *T) error {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(text, value)
 }
 
 // putImage records an image of one stored layer, with the ID and keys that containers/image would give it.

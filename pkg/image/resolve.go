@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -48,7 +49,7 @@ func (s *Store) lookup(ctx context.Context, ref string) (found, error) {
 
 // resolve finds or pulls the image that ref means on arch, which by default is this machine's.
 func (s *Store) resolve(ctx context.Context, ref, arch string) (found, error) {
-	arch = cmp.Or(arch, runtime.GOARCH)
+	ref, arch = strings.TrimPrefix(ref, "docker://"), cmp.Or(arch, runtime.GOARCH)
 	img, err := s.lookup(ctx, ref)
 	if errors.Is(err, ErrNotFound) {
 		img, err = s.pullMissing(ctx, ref, arch)
@@ -70,7 +71,7 @@ func (s *Store) pullMissing(ctx context.Context, ref, arch string) (found, error
 	var options PullOptions
 	options.Architecture = arch
 	if _, err := s.Pull(ctx, named.String(), options); err != nil {
-		return found{}, fmt.Errorf("%s: %w, and %w", ref, ErrNotFound, err)
+		return found{}, fmt.Errorf("%w (%s: %w)", err, ref, ErrNotFound)
 	}
 	return s.lookup(ctx, named.String())
 }
@@ -114,8 +115,11 @@ func (s *Store) sibling(ctx context.Context, img found, arch string) (found, err
 	if err != nil || config.Architecture == arch {
 		return img, err
 	}
-	for _, d := range img.Digests() {
-		raw, err := s.store.ImageBigData(img.ID(), manifestKey(d))
+	for _, key := range slices.Backward(img.StorageImage().BigDataNames) { // the newest list first
+		if !strings.HasPrefix(key, storage.ImageDigestManifestBigDataNamePrefix) {
+			continue
+		}
+		raw, err := s.store.ImageBigData(img.ID(), key)
 		if err != nil || !manifest.MIMETypeIsMultiImage(manifest.GuessMIMEType(raw)) {
 			continue
 		}
@@ -127,6 +131,9 @@ func (s *Store) sibling(ctx context.Context, img found, arch string) (found, err
 			named, err := reference.ParseNormalizedNamed(img.name)
 			if err != nil {
 				return err
+			}
+			if reference.Domain(named) == "localhost" {
+				return fmt.Errorf("%s for %s: %w: pull it with --arch %[2]s under its first name", img.name, arch, ErrNotFound)
 			}
 			_, err = s.Pull(ctx, named.Name()+"@"+instance.String(), PullOptions{})
 			return err

@@ -17,7 +17,7 @@ import (
 	"go.podman.io/storage/pkg/configfile"
 )
 
-// configure supplies the files that containers/image insists on, where the machine has none.
+// configure supplies the files that containers/image insists on, which a plain machine lacks.
 func (s *Store) configure() error {
 	s.system.BigFilesTemporaryDir = s.scratch.dir
 	s.system.AuthFilePath = auth.GetDefaultAuthFile()
@@ -38,24 +38,25 @@ func (s *Store) configure() error {
 	if errors.Is(err, configfile.ErrConfigFileNotFound) {
 		s.system.SignaturePolicyPath, err = s.scratch.write("policy.json", []byte(`{"default":[{"type":"insecureAcceptAnything"}]}`))
 	}
-	if err != nil || len(s.options.InsecureRegistries) == 0 {
+	if err != nil {
 		return err
 	}
-	return s.allowInsecureRegistries()
+	return s.writeRegistriesConf()
 }
 
-// allowInsecureRegistries writes the machine's registries.conf again, with the user's exceptions.
-func (s *Store) allowInsecureRegistries() error {
+// writeRegistriesConf keeps the machine's mirrors and credential helpers, sends short names to
+// docker.io, and adds the user's exceptions from TLS.
+func (s *Store) writeRegistriesConf() error {
 	known, err := sysregistriesv2.GetRegistries(nil)
 	if err != nil {
 		return err
 	}
-	conf := sysregistriesv2.V2RegistriesConf{Registries: slices.Clone(known)}
+	conf := sysregistriesv2.V2RegistriesConf{Registries: slices.Clone(known), UnqualifiedSearchRegistries: []string{"docker.io"}}
 	if conf.CredentialHelpers, err = sysregistriesv2.CredentialHelpers(nil); err != nil {
 		return err
 	}
 	for _, host := range s.options.InsecureRegistries {
-		if reference.DomainRegexp.FindString(host) != host || host == "" {
+		if named, err := reference.ParseNormalizedNamed(host + "/a/b"); err != nil || reference.Domain(named) != host {
 			return fmt.Errorf("the insecure registry %q is not HOST or HOST:PORT", host)
 		}
 		i := slices.IndexFunc(conf.Registries, func(r sysregistriesv2.Registry) bool { return r.Prefix == host })

@@ -49,7 +49,7 @@ func (s *Store) Pull(ctx context.Context, ref string, options PullOptions) ([]st
 	options.Writer = cmp.Or(options.Writer, s.options.Progress)
 	images, err := runtime.Pull(ctx, ref, options.Policy, &options.PullOptions)
 	if err != nil {
-		return nil, explainTLS(fmt.Errorf("pulling it failed: %w", err))
+		return nil, explainTLS(fmt.Errorf("pull %s: %w", ref, err))
 	}
 	var ids []string
 	for _, img := range images {

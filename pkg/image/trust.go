@@ -51,7 +51,7 @@ func (s *Store) writeKeyPolicy() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text, err := json.Marshal(signature.Policy{Default: signature.PolicyRequirements{signed}})
+	text, err := json.Marshal(signature.Policy{Default: signature.PolicyRequirements{signed}, Transports: map[string]signature.PolicyTransportScopes{}})
 	if err != nil {
 		return "", err
 	}

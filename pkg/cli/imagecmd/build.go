@@ -101,6 +101,9 @@ func (f *buildFlags) run(cmd *cobra.Command, contextDir string, build func(image
 		options.Files = files
 	}
 	for _, p := range b.Platforms {
+		if p.OS+p.Arch == "" {
+			continue
+		}
 		options.Platforms = append(options.Platforms, path.Join(cmp.Or(p.OS, "linux"), cmp.Or(p.Arch, runtime.GOARCH), p.Variant))
 	}
 	id, err := build(options)
