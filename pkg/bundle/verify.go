@@ -106,6 +106,7 @@ func openTrial(site *image.Store) (store *image.Store, err error) {
 }
 
 func (r *Report) check(ctx context.Context, store *image.Store, cluster *clusterfile.Cluster, architectures []string) error {
+	var everything []tree.Tree
 	for _, arch := range architectures {
 		var images []*contract.Image
 		var folders []tree.Tree
@@ -139,8 +140,17 @@ func (r *Report) check(ctx context.Context, store *image.Store, cluster *cluster
 				r.add(mounted.Ref, found, packed, arch)
 			}
 		}
+		everything = append(everything, packed)
 	}
 	r.Containers = slices.Compact(slices.Sorted(slices.Values(r.Containers)))
+	if cluster.Site.PrivateRegistry != nil {
+		pushed := tree.Overlay(everything...)
+		for _, name := range r.Containers {
+			if registry.Partial(pushed, name) {
+				r.Warnings = append(r.Warnings, fmt.Sprintf("%s lacks some platforms, so the private registry may refuse it: %s", name, registry.PartialAdvice))
+			}
+		}
+	}
 	r.Warnings = slices.Compact(slices.Sorted(slices.Values(r.Warnings)))
 	return nil
 }

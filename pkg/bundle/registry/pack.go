@@ -46,7 +46,7 @@ type PackOptions struct {
 	CacheDir string
 	// System gives credentials and TLS settings; nil means the user's own configuration, with TLS verified.
 	System *types.SystemContext
-	// Progress gets a line for each image.
+	// Progress gets a line at the start, and one for each image.
 	Progress io.Writer
 }
 
@@ -84,6 +84,7 @@ func Pack(ctx context.Context, dir string, sources []Source, opts PackOptions) e
 		}
 		images = append(images, &pulled{ref: ref, origin: origin{Source: source, sys: choosing(opts.System, p.platform), scratch: scratch}})
 	}
+	report(opts.Progress, "pulling %d container images", len(images))
 	if err := forEach(ctx, images, p.parallel, p.resolve); err != nil {
 		return err
 	}

@@ -184,7 +184,7 @@ func (p pusher) upload(ctx context.Context, ref Ref, target types.ImageReference
 	}
 	err = out.PutManifest(ctx, top.raw, nil)
 	if err != nil && partial {
-		return fmt.Errorf("the registry refuses an index with only some of its platforms: build the cluster image with --pack-all-platforms: %w", err)
+		return fmt.Errorf("the registry refuses an index with only some of its platforms: %s: %w", PartialAdvice, err)
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -80,6 +81,22 @@ func Has(files tree.Tree, name, platform string) error {
 		return err
 	}
 	return runsOn(config, wanted)
+}
+
+// PartialAdvice says how to pack an index whole.
+const PartialAdvice = "add the other platforms with `slipway registry save --all --images NAME` in the build context, and build again"
+
+// Partial reports whether name leads to an index that lacks some of its platforms, which most registries refuse to take.
+func Partial(files tree.Tree, name string) bool {
+	ref, err := ParseRef(name)
+	if err != nil {
+		return false
+	}
+	doc, err := readerOf(files).resolve(ref)
+	return err == nil && slices.ContainsFunc(doc.children, func(child v1.Descriptor) bool {
+		_, present := files.Find(revisionPath(ref.Repository, child.Digest))
+		return !present
+	})
 }
 
 // reader finds the files of a registry folder by their paths.

@@ -237,10 +237,13 @@ func TestPushSendsOnlyWhatIsMissing(t *testing.T) {
 	if absent := must(registry.Missing(t.Context(), partial, site)); len(absent) != 2 || private.transfers.Load() != 0 {
 		t.Fatalf("missing: %v", absent)
 	}
-	push(partial, "--pack-all-platforms")
+	push(partial, registry.PartialAdvice)
 
 	options.AllPlatforms = true
 	whole := must(pack(t, options, pinned))
+	if !registry.Partial(partial, pinned) || registry.Partial(whole, pinned) {
+		t.Error("only the first folder has a part of the index")
+	}
 	if first, second, blobs := push(whole, ""), push(whole, ""), private.transfers.Load(); first != 1 || second != 0 || blobs != 4 {
 		t.Errorf("pushed %d images, then %d, in %d blobs; want 1, 0 and 4", first, second, blobs)
 	}

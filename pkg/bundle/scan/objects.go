@@ -106,7 +106,7 @@ func (s *scanner) document(file string, text []byte) error {
 	w := &walker{scanner: s, file: file, budget: len(text) + maxNodes}
 	w.object(follow(root.Content[0]), 0)
 	if w.budget < 0 {
-		return fmt.Errorf("it nests deeper than %d levels, or its aliases add more than %d values", maxDepth, maxNodes)
+		return fmt.Errorf("it nests deeper than %d levels, or its aliases multiply its size too far", maxDepth)
 	}
 	return nil
 }
@@ -121,15 +121,15 @@ type walker struct {
 	custom bool
 }
 
-func (w *walker) spend(depth int) bool {
-	if w.budget--; depth > maxDepth {
+func (w *walker) spend(on node, depth int) bool {
+	if w.budget -= 1 + len(on.Content)/4 + len(on.Value)/16; depth > maxDepth {
 		w.budget = -1
 	}
 	return w.budget >= 0
 }
 
 func (w *walker) object(object node, depth int) {
-	if !w.spend(depth) {
+	if !w.spend(object, depth) {
 		return
 	}
 	kind := object.get("kind").text()
@@ -148,6 +148,8 @@ func (w *walker) object(object node, depth int) {
 		if len(object.get("images").items()) > 0 {
 			w.warn("%s changes images, which is not followed: list the new ones in images/shim/", w.file)
 		}
+	case kind == "Installation" && group == "operator.tigera.io":
+		w.warn("%s: the operator chooses Calico's images itself: list them in images/shim/", w.where)
 	case kind == "ConfigMap" && !w.custom:
 		w.configMap(object.get("data"))
 	default:
@@ -166,10 +168,14 @@ func (w *walker) object(object node, depth int) {
 // configMap looks for the pod templates that provisioners keep there, and for hints.
 func (w *walker) configMap(data node) {
 	for key, value := range data.fields {
-		where := w.where + " " + key
-		text := value.text()
-		if strings.Contains(text, "containers:") && strings.Contains(text, "kind:") && !placeholder.MatchString(text) {
-			_ = w.documents(where, []byte(text)) // a ConfigMap can hold any text, and the hints below cover the rest
+		if !w.spend(value, 0) {
+			return
+		}
+		where, text := w.where+" "+key, value.text()
+		if !w.embedded && strings.Contains(text, "containers:") && strings.Contains(text, "kind:") && !placeholder.MatchString(text) {
+			inner := *w.scanner
+			inner.embedded = true
+			_ = inner.documents(where, []byte(text)) // a ConfigMap can hold any text, and the hints cover the rest
 		}
 		w.hint(key, text, where)
 	}
@@ -177,7 +183,7 @@ func (w *walker) configMap(data node) {
 
 // value finds pod specifications at any depth, which covers every kind of workload, and templates inside other objects.
 func (w *walker) value(key string, value node, depth int) {
-	if !w.spend(depth) {
+	if !w.spend(value, depth) {
 		return
 	}
 	if slices.Contains([]string{"containers", "initContainers", "ephemeralContainers"}, key) {

@@ -72,6 +72,8 @@ type scanner struct {
 	files       disk
 	env         map[string]string
 	kubeVersion string
+	// embedded is set while the text inside a ConfigMap is read.
+	embedded bool
 }
 
 // render tolerates variables without a default, which the user will give when the image is run.

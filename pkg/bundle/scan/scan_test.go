@@ -147,6 +147,8 @@ func TestChartsRenderAsTheyAreInstalled(t *testing.T) {
 			echo 'db: {enabled: true}' > /tmp/more.yaml
 			deploy() { if ! helm status web; then helm install web charts/web "${args[@]}" -f /tmp/more.yaml; fi; }
 			deploy`)},
+		"pause in a loop": {files: chart(), cmd: "for t in a b; do " + install + "--set tag=$t; sleep 9; done", images: "web:a web:b"},
+		"failed check":    {cmd: "./scripts/up.sh", files: script(`[ "$(uname)" = Linux ] || exit 1; test -e /dev/kvm; ` + install + "--set tag=k"), images: "web:k"},
 		"standard input":  {cmd: "./scripts/up.sh", files: script(install + "-f - <<END\ntag: in\nEND\n"), images: "web:in"},
 		"endless script":  {cmd: "./scripts/up.sh", files: script("while true; do :; done"), images: "web:default", warn: "more than 20000 commands"},
 		"growing script":  {cmd: "./scripts/up.sh", files: script("x=a; while true; do x=$x$x; done"), images: "web:default", warn: "passes 4 MiB"},

@@ -27,7 +27,9 @@ const (
 	workdir     = "/image"
 	maxCommands = 20_000
 	maxDuration = 30 * time.Second
+	maxSleeps   = 200
 	maxVariable = 4 << 20
+	maxScript   = 1 << 20
 )
 
 // rehearsal is what an image's commands were seen to do.
@@ -41,6 +43,7 @@ type rehearsal struct {
 
 // rehearse interprets the lines in a shell that starts no program and has no files but the image's. What a script
 // asks of the cluster has no answer here, so it is followed twice: with every test of it passing, then failing.
+// If it has then installed nothing, a check of its own may have ended it, and it is followed past every failure.
 func rehearse(ctx context.Context, files disk, env map[string]string, lines []string) *rehearsal {
 	ctx, cancel := context.WithTimeout(ctx, maxDuration)
 	defer cancel()
@@ -49,11 +52,14 @@ func rehearse(ctx context.Context, files disk, env map[string]string, lines []st
 		pairs = append(pairs, name+"="+value)
 	}
 	seen := &rehearsal{valueFiles: map[string]bool{}}
-	for _, answer := range []error{nil, interp.ExitStatus(1)} {
-		sh := &shell{seen: seen, files: files, written: map[string][]byte{}, answer: answer}
+	for round, sh := range []*shell{{}, {answer: interp.ExitStatus(1)}, {persistent: true}} {
+		if sh.persistent && len(seen.installs) > 0 {
+			break
+		}
+		sh.seen, sh.files, sh.written = seen, files, map[string][]byte{}
 		for i, line := range lines {
 			err := sh.run(ctx, interp.HandlerContext{Dir: workdir, Env: expand.ListEnviron(pairs...)}, "bash", []byte(line), nil)
-			if answer == nil && err != nil && !errors.As(err, new(interp.ExitStatus)) {
+			if round == 0 && err != nil && !errors.As(err, new(interp.ExitStatus)) {
 				seen.problems = append(seen.problems, fmt.Sprintf("command %d of the image cannot be followed to its end: %v", i+1, err))
 			}
 		}
@@ -65,9 +71,11 @@ func rehearse(ctx context.Context, files disk, env map[string]string, lines []st
 }
 
 type shell struct {
-	files    disk
-	answer   error
-	commands atomic.Int64
+	files      disk
+	answer     error
+	persistent bool
+	commands   atomic.Int64
+	sleeps     atomic.Int64
 
 	mu      sync.Mutex
 	seen    *rehearsal
@@ -75,6 +83,9 @@ type shell struct {
 }
 
 func (s *shell) run(ctx context.Context, parent interp.HandlerContext, name string, script []byte, args []string) error {
+	if len(script) > maxScript {
+		return fmt.Errorf("%s is larger than %d MiB", name, maxScript>>20)
+	}
 	program, err := syntax.NewParser().Parse(bytes.NewReader(script), name)
 	if err != nil {
 		return err
@@ -125,9 +136,13 @@ func (s *shell) call(ctx context.Context, args []string) ([]string, error) {
 	switch last := args[len(args)-1]; {
 	case slices.Contains([]string{"type", "hash", "which"}, args[0]), args[0] == "command" && slices.Contains(args, "-v"):
 		return []string{"echo", last}, nil
+	case s.persistent && args[0] == "exit" && len(args) == 2 && last != "0":
+		return []string{"true"}, nil
+	case s.persistent && args[0] == "set" && !slices.Contains(args, "--"):
+		return []string{"true"}, nil
 	case args[0] == "pwd":
 		return []string{"pwd"}, nil
-	case args[0] == "sleep": // a loop that polls the cluster would never end
+	case args[0] == "sleep" && s.sleeps.Add(1)%maxSleeps == 0: // a loop that polls the cluster would never end
 		return []string{"break"}, nil
 	}
 	return args, nil
@@ -156,7 +171,7 @@ func (s *shell) exec(ctx context.Context, args []string) error {
 		}
 		return nil
 	}
-	if f, ok := s.find(absolute(hc, args[0])); ok && strings.Contains(args[0], "/") && f.Size < maxVariable {
+	if f, ok := s.find(absolute(hc, args[0])); ok && strings.Contains(args[0], "/") && f.Size <= maxScript {
 		if script, err := f.Read(); err == nil && (shebang.Match(script) || path.Ext(program) == ".sh") {
 			return s.run(ctx, hc, args[0], script, rest)
 		}

@@ -69,7 +69,7 @@ func saveCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		options.CacheDir, options.System, options.Progress = own.Cache(registry.CacheKind), store.System(), cmd.OutOrStdout()
+		options.CacheDir, options.System, options.Progress = own.Cache(registry.CacheKind), store.System(), cmd.ErrOrStderr()
 		return registry.Pack(cmd.Context(), *dir, sources, options)
 	})
 	return cmd
