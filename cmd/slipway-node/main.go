@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -32,7 +34,7 @@ func main() {
 
 func run(name string, args []string) (int, error) {
 	syscall.Umask(0o022)
-	debug.SetMemoryLimit(40 << 20)
+	debug.SetMemoryLimit(32 << 20)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	switch {
@@ -44,6 +46,7 @@ func run(name string, args []string) (int, error) {
 		// Caught rather than ignored, which commands would inherit.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 		_, _ = unix.FcntlInt(os.Stdin.Fd(), unix.F_SETPIPE_SZ, 1<<20) // fewer switches to and from sshd, if it is a pipe
+		log.SetOutput(io.Discard)                                     // the netlink library logs each attribute that it does not know
 		return 0, server.Serve(ctx, disk.FindRoot(), stdio{})
 	case slices.Equal(args, []string{jobs.RunnerCommand}):
 		return 0, jobs.Runner(ctx, disk.FindRoot())

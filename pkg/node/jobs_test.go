@@ -68,17 +68,13 @@ func abandon(t *testing.T, host *nt.Host, job node.Job) {
 	host.Cut()
 }
 
-type onWrite func()
-
-func (f onWrite) Write(p []byte) (int, error) { f(); return len(p), nil }
-
 func TestJobOutlivesItsOperator(t *testing.T) {
 	host := nt.NewHost(t)
 	job := gated(host, "")
 	abandon(t, host, job)
 	client := host.Client()
 	nt.Equal(t, "state", facts(t, client).Job(job.Name).State, node.Running)
-	_, err := client.RunJob(t.Context(), job, onWrite(func() { nt.Write(t, host.Path("runs.go"), "") }))
+	_, err := client.RunJob(t.Context(), job, onLine(func(string) { nt.Write(t, host.Path("runs.go"), "") }))
 	nt.Must(t, err)
 	nt.Equal(t, "runs", nt.Read(t, host.Path("runs")), "x")
 }

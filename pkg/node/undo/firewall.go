@@ -5,9 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -16,19 +14,12 @@ import (
 	"slipway/pkg/node/process"
 )
 
-var (
-	podNFTable = regexp.MustCompile(`^table \w+ (kube-proxy|calico.*|cilium.*|flannel-ipv[46]|cni_.*)$`)
-	// iptablesNFTable is made by iptables when it is first used, and stays after its last rule.
-	iptablesNFTable = regexp.MustCompile(`^table ip6? (filter|nat|mangle|raw|security)$`)
-	emptyNFTable    = regexp.MustCompile(`^table [^\n]*\{(\s*chain [A-Z]+ \{\s*type [^;]*; policy accept;\s*\})*\s*\}\s*$`)
-)
-
 // firewall is a host's packet filter.
 type firewall struct {
 	// Saved is the output of each variant of iptables-save, by the start of its name.
 	Saved map[string]string `json:"saved"`
-	// Tables are as `nft list tables` prints them.
-	Tables []string `json:"tables"`
+	// Chains is the output of `nft list chains`.
+	Chains string   `json:"chains"`
 	Sets   []string `json:"sets"`
 }
 
@@ -61,9 +52,7 @@ func readFirewall(ctx context.Context) (firewall, error) {
 			f.Saved[variant] = saved
 		}
 	}
-	if tables, err := process.Output(ctx, "nft", "list", "tables"); err == nil {
-		f.Tables = strings.Split(strings.TrimSpace(tables), "\n")
-	}
+	f.Chains, _ = process.Output(ctx, "nft", "list", "chains")
 	sets, _ := netlink.IpsetListAll()
 	for _, set := range sets {
 		f.Sets = append(f.Sets, set.SetName)
@@ -82,12 +71,7 @@ func (before firewall) restore(ctx context.Context) error {
 			err = errors.Join(err, process.Run(ctx, command, io.Discard, io.Discard))
 		}
 	}
-	for _, table := range now.Tables {
-		if !slices.Contains(before.Tables, table) && (podNFTable.MatchString(table) || iptablesNFTable.MatchString(table) && isEmpty(ctx, table)) {
-			_, deleteErr := process.Output(ctx, strings.Fields("nft delete "+table)...)
-			err = errors.Join(err, deleteErr)
-		}
-	}
+	err = errors.Join(err, restoreNFT(ctx, before.Chains, now.Chains))
 	// Without iptables on the host the rules that use the sets stay, and so must they.
 	for _, set := range now.Sets {
 		if len(now.Saved) > 0 && podSet.MatchString(set) && !slices.Contains(before.Sets, set) {
@@ -95,11 +79,6 @@ func (before firewall) restore(ctx context.Context) error {
 		}
 	}
 	return err
-}
-
-func isEmpty(ctx context.Context, table string) bool {
-	listed, err := process.Output(ctx, strings.Fields("nft list "+table)...)
-	return err == nil && emptyNFTable.MatchString(listed)
 }
 
 // destroySet waits a little, because the kernel frees the rules that used a set in the background.

@@ -15,7 +15,7 @@ const sysctlFolder = "/proc/sys/net/"
 func clusterSysctls() []string {
 	return []string{
 		"ipv4/ip_forward", "ipv4/ip_local_reserved_ports", "ipv4/vs/conntrack", "ipv4/vs/conn_reuse_mode", "ipv4/vs/expire_*",
-		"ipv4/conf/*/route_localnet", "ipv4/conf/*/rp_filter", "ipv4/conf/*/arp_ignore", "ipv4/conf/*/arp_announce",
+		"ipv4/conf/all/accept_redirects", "ipv4/conf/*/route_localnet", "ipv4/conf/*/rp_filter", "ipv4/conf/*/arp_ignore", "ipv4/conf/*/arp_announce",
 		"ipv6/conf/all/forwarding", "ipv6/conf/default/forwarding", "bridge/bridge-nf-call-*",
 		"netfilter/nf_conntrack_tcp_timeout_close_wait", "netfilter/nf_conntrack_tcp_timeout_established", "netfilter/nf_conntrack_tcp_be_liberal",
 	}
@@ -35,7 +35,8 @@ func readSysctls() map[string]string {
 }
 
 func restoreSysctls(before map[string]string) (err error) {
-	for _, name := range slices.Sorted(maps.Keys(before)) {
+	// Backwards, because writing ip_forward resets settings under ipv4/conf.
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(before))) {
 		if now, readErr := os.ReadFile(sysctlFolder + name); readErr == nil && string(now) != before[name] {
 			err = errors.Join(err, os.WriteFile(sysctlFolder+name, []byte(before[name]), 0))
 		}
