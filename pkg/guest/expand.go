@@ -56,7 +56,7 @@ func expand(element string, env map[string]string) (string, error) {
 		return "", err
 	}
 	// Quoting cannot help where a value ends a here-document, but that shows as new commands.
-	if result, err := parse(line); err != nil || countCommands(result) != countCommands(file) {
+	if result, err := parse(strings.ToValidUTF8(line, "?")); err != nil || countCommands(result) != countCommands(file) {
 		return "", errors.New(`a variable's value would change what this line runs: write "$NAME" in place of $(NAME)`)
 	}
 	return line, nil
