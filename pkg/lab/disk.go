@@ -61,7 +61,7 @@ func (h host) mountRoot() error {
 			return err
 		}
 	}
-	escape := strings.NewReplacer(`\`, `\\`, ",", `\,`, ":", `\:`).Replace
+	escape := strings.NewReplacer(`\`, `\\`, ":", `\:`).Replace
 	options := fmt.Sprintf("volatile,lowerdir=%s,upperdir=%s,workdir=%s", escape(h.state.Base), escape(h.path("upper")), escape(h.path("work")))
 	if err := unix.Mount("overlay", h.path("rootfs"), "overlay", 0, options); err != nil {
 		return fmt.Errorf("mounting an overlay in %s, which needs Linux 5.10 and SLIPWAY_HOME on a local file system such as ext4 or xfs: %w", h.path(), err)

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -92,6 +93,9 @@ func (l *Lab) Up(ctx context.Context, n int, options Options) ([]Host, error) {
 	}
 	if err := options.validate(); err != nil {
 		return nil, err
+	}
+	if strings.Contains(l.dir, ",") {
+		return nil, fmt.Errorf("runc cannot use %s, which has a comma in it: set SLIPWAY_HOME to another folder", l.dir)
 	}
 	var hosts []Host
 	err := l.locked(ctx, func() error {

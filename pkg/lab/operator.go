@@ -95,7 +95,9 @@ func (l *Lab) sshConfig(s *state) string {
 		h := l.host(s, i)
 		fmt.Fprintf(&config, "Host %s\n  HostName %s\n", h.name(), s.ips(h.links()[0])[0])
 		if s.Options.JumpHost && i != Jump {
-			fmt.Fprintf(&config, "  ProxyJump %s\n", l.host(s, Jump).name())
+			// ProxyJump would pass this file's path to a shell unquoted.
+			path := strings.NewReplacer("'", `'\''`, "%", "%%").Replace(l.path("ssh_config"))
+			fmt.Fprintf(&config, "  ProxyCommand ssh -F '%s' -W '[%%h]:%%p' %s\n", path, l.host(s, Jump).name())
 		}
 	}
 	fmt.Fprintf(&config, "Host *\n  User root\n  IdentityFile %s\n  IdentitiesOnly yes\n  UserKnownHostsFile %s\n  ConnectTimeout 10\n",
