@@ -40,6 +40,10 @@ for program in ../bin/runc ../master/bin/registry; do
     problems+=("${program##*/} cannot run here ($output): use an image for this architecture from the official set")
 done
 
+if [[ $(../bin/containerd --version 2>/dev/null) == *' '?(v)1.* ]]; then
+  problems+=("the image has containerd 1, which cannot read its configuration: pin containerd 2")
+fi
+
 if ((${#problems[@]} > 0)); then
   printf '%s\n' "${problems[@]}" >&2
   exit 1

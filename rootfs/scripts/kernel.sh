@@ -3,11 +3,11 @@
 
 can_raise_limits() {
   local key value cap_sys_resource=24
-  read -r _ _ value </proc/self/uid_map
-  [[ $value == 4294967295 ]] || return # in a user namespace the capability is only on paper
+  # In a user namespace the capability is only on paper.
+  [[ ! -e /proc/self/uid_map || $(</proc/self/uid_map) == *4294967295 ]] || return
   while read -r key value; do
     [[ $key != CapBnd: ]] || break
-  done </proc/self/status
+  done </proc/1/status
   ((16#$value >> cap_sys_resource & 1))
 }
 
