@@ -11,7 +11,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 	"go.podman.io/buildah/copier"
@@ -98,25 +97,11 @@ func discover(ctx context.Context, options BuildOptions, downloads tree.Tree) ([
 	if err != nil {
 		return nil, err
 	}
-	report(options.Buildah.ReportWriter, result)
-
 	var sources []registry.Source
 	for _, found := range result.Images {
 		sources = append(sources, registry.Source{Name: found.Name, From: found.From})
 	}
-	return sources, nil
-}
-
-func report(out io.Writer, result *scan.Result) {
-	for _, found := range result.Images {
-		_, _ = fmt.Fprintf(out, "Found %s in %s\n", found.Name, strings.Join(found.Found, ", "))
-	}
-	for _, hint := range result.Hints {
-		_, _ = fmt.Fprintf(out, "Not packed: %s in %s looks like an image; if it is needed, list it in images/shim/\n", hint.Name, strings.Join(hint.Found, ", "))
-	}
-	for _, warning := range result.Warnings {
-		_, _ = fmt.Fprintf(out, "Warning: %s\n", warning)
-	}
+	return sources, result.Print(options.Buildah.ReportWriter)
 }
 
 // contextFiles lists a context without reading it. Unlike an image, a context may hold sockets and
