@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -119,6 +120,8 @@ func (h host) powerOn() error {
 	// Not cancellable: it is brief, and a runc that is killed leaves a half-made container.
 	cmd := h.runc(context.Background(), "run", "--detach", "--bundle", h.path(), "--pid-file", h.path("pid"), h.name())
 	cmd.Stdout, cmd.Stderr = console, console
+	// Should this process be killed, runc must not go on to start a host behind the back of Down.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("runc: %w\n%s", err, h.console())
 	}
