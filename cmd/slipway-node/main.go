@@ -20,6 +20,7 @@ import (
 	"slipway/pkg/node/jobs"
 	"slipway/pkg/node/server"
 	"slipway/pkg/proxy"
+	"slipway/pkg/renew"
 )
 
 func main() {
@@ -52,8 +53,10 @@ func run(name string, args []string) (int, error) {
 		return 0, jobs.Runner(ctx, disk.FindRoot())
 	case len(args) == 2 && args[0] == "proxy":
 		return 0, proxy.Run(ctx, args[1])
+	case len(args) >= 2 && args[0] == "renew":
+		return 0, renew.Run(ctx, args[1], slices.Contains(args[2:], "--now"))
 	}
-	return 0, errors.New("slipway runs this on its hosts, as `slipway-node serve` and `slipway-node proxy CONFIG`")
+	return 0, errors.New("slipway runs this on its hosts, as `slipway-node serve`, `proxy CONFIG` and `renew CONFIG [--now]`")
 }
 
 type stdio struct{}
