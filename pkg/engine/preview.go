@@ -79,15 +79,15 @@ func diffFiles(ctx context.Context, host *node.Reader, files []node.File, change
 	for _, file := range files {
 		if was, ok := old[file.Path]; ok && err == nil && string(was) != string(file.Data) && utf8.Valid(was) && utf8.Valid(file.Data) {
 			var diff string
-			diff, err = Diff(file.Path, string(was), string(file.Data))
+			diff, err = maskedDiff(file.Path, string(was), string(file.Data))
 			change.Diff += diff
 		}
 	}
 	return err
 }
 
-// Diff is a unified diff of two texts, in which what looks like a secret is masked.
-func Diff(name, old, now string) (string, error) {
+// maskedDiff is a unified diff of two texts, in which what looks like a secret is masked.
+func maskedDiff(name, old, now string) (string, error) {
 	diff, err := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{
 		A: difflib.SplitLines(mask.Text(old)), B: difflib.SplitLines(mask.Text(now)), FromFile: name, ToFile: name, Context: 2,
 	})

@@ -61,7 +61,9 @@ func (p *planner) accept() {
 			}
 		}
 	})
-	step.Check = same
+	if same {
+		step.Check, step.Title = true, ""
+	}
 	p.accepted = step.ID
 }
 

@@ -59,7 +59,8 @@ func (p *planner) tidy() {
 		})
 		if len(dirs) > 0 && changed || p.Prune {
 			// Content that is still arriving belongs to no folder yet, so this comes after all else.
-			p.add(m.address(), "tidy", "remove files that nothing uses", Tidy{Dirs: dirs}, p.installed).after(p.stepsOn(m.address())...)
+			others := p.stepsOn(m.address())
+			p.add(m.address(), "tidy", "remove files that nothing uses", Tidy{Dirs: dirs}, p.installed).after(others...)
 		}
 	}
 }

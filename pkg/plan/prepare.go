@@ -67,6 +67,8 @@ func (p *planner) claim(m *member) Claim {
 			claim.Paths = []string{dir}
 		}
 	}
+	// Slipway replaces these after kubeadm and the kubelet have made them, and their versions must not come back.
+	claim.Preserve = []string{KubeletConf, KubeletPKIDir + "/kubelet-client-current.pem"}
 	if p.rootfs.some().Native() || m.was.Rootfs.ID != "" {
 		return claim
 	}

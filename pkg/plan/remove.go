@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"slipway/pkg/clusterfile"
 	"slipway/pkg/contract"
 	"slipway/pkg/etcd"
 	"slipway/pkg/graph"
@@ -16,29 +15,20 @@ import (
 	"slipway/pkg/state"
 )
 
-// takeDown wipes every host that the cluster has claimed. Masters go last, since they hold the state.
+// takeDown wipes every host that the cluster has claimed, all at once.
 func (p *planner) takeDown() {
-	recorded := map[string]bool{}
-	for _, was := range p.State.Hosts {
-		recorded[was.Address] = true
-	}
-	var workers []graph.ID
-	for _, masters := range []bool{false, true} {
-		gathered := p.gather("workers", workers)
-		for _, address := range slices.Sorted(maps.Keys(p.Hosts)) {
-			host := p.Hosts[address]
-			switch {
-			case host.Facts == nil && masters:
-				p.note("%s is not wiped: %v; once it is back, run slipway reset --nodes %s", address, host.Err, address)
-			case host.Facts == nil || host.Facts.Claim == nil || masters != (host.Facts.Claim.Role == clusterfile.RoleMaster):
-			case host.Facts.Claim.UID != p.State.UID && recorded[address]:
-				p.note("%s is not wiped: it now belongs to another cluster", address)
-			case host.Facts.Claim.Cluster != p.Spec.Name:
-				p.refuse(address, "it belongs to the cluster "+host.Facts.Claim.Cluster, "name that cluster with --cluster")
-			default:
-				id := host.Facts.MachineID
-				workers = append(workers, p.wipe(address, host).after(gathered).records(func(s *state.State) { forget(s, id) }).ID)
-			}
+	for _, address := range slices.Sorted(maps.Keys(p.Hosts)) {
+		host := p.Hosts[address]
+		switch {
+		case host.Facts == nil:
+			p.note("%s is not wiped: %v; once it is back, run slipway reset --cluster %s --nodes %s", address, host.Err, p.Spec.Name, address)
+		case host.Facts.Claim == nil:
+		case host.Facts.Claim.UID != p.State.UID && slices.ContainsFunc(p.State.Hosts, func(h *state.Host) bool { return h.Address == address }):
+			p.note("%s is not wiped: it now belongs to another cluster", address)
+		case host.Facts.Claim.Cluster != p.Spec.Name:
+			p.refuse(address, "it belongs to the cluster "+host.Facts.Claim.Cluster, "name that cluster with --cluster")
+		default:
+			p.wipe(address, host).records(func(s *state.State) { forget(s, host.Facts.MachineID) })
 		}
 	}
 }
