@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -36,6 +37,9 @@ func (s *Session) loadImages(ctx context.Context, d *Draft, in *plan.Input) erro
 		if host.Facts != nil {
 			arches[host.Facts.Arch] = true
 		}
+	}
+	if len(arches) == 0 {
+		arches[runtime.GOARCH] = true // no host answers, which the planner will say
 	}
 	for _, wanted := range d.Spec.Images {
 		repository := contract.Repository(wanted.Ref)

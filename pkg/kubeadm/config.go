@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	oldestMinor     = 15 // the first to read v1beta2
-	defaultAPIPort  = 6443
-	certificateLife = 876000 * time.Hour
+	oldestMinor    = 15 // the first to read v1beta2
+	defaultAPIPort = 6443
+	authorityLife  = 876000 * time.Hour
 )
 
 // Config is a cluster's whole configuration: defaults, the image's documents, the user's, and
@@ -193,12 +193,6 @@ func (c *Config) Endpoint() string { return get[string](c.documents.Cluster, "co
 
 // CertSANs are the names in every API server's certificate, besides the node's own and the Service's.
 func (c *Config) CertSANs() []string { return texts(c.documents.Cluster, "apiServer.certSANs") }
-
-// CertificateValidity is the life of the control plane's certificates.
-func (c *Config) CertificateValidity() time.Duration {
-	chosen, _ := time.ParseDuration(get[string](c.documents.Cluster, "certificateValidityPeriod"))
-	return cmp.Or(chosen, certificateLife)
-}
 
 // AuditPolicyFile is the file that API servers will not start without, or "" if they keep no audit log.
 func (c *Config) AuditPolicyFile() string {

@@ -27,7 +27,7 @@ func defaults(o Options) Documents {
 			"etcd":        at("local.dataDir", "/var/lib/etcd"),
 			"apiServer":   Object{"extraArgs": argumentList(apiArguments), "extraVolumes": apiVolumes},
 			"controllerManager": Object{
-				"extraArgs":    argumentList(merge(clientArguments, Object{signingDuration: "876000h"})),
+				"extraArgs":    argumentList(clientArguments),
 				"extraVolumes": []any{localTime},
 			},
 			"scheduler": Object{"extraArgs": argumentList(clientArguments), "extraVolumes": []any{localTime}},

@@ -21,9 +21,7 @@ func (p *planner) runImages() {
 		each(p.present(), func(m *member) graph.ID { return m.registered }),
 		each(p.presentMasters(), func(m *member) graph.ID { return m.stocked }),
 	))
-	if ready := known([]graph.ID{p.leader.serving, p.leader.registered, p.leader.stocked, p.addons, p.rolled, p.installed, hosts}); len(ready) > 0 {
-		p.installed = p.add("", "ready", "", nil, ready...).check().ID
-	}
+	p.installed = p.all("", "ready", p.leader.serving, p.leader.registered, p.leader.stocked, p.addons, p.rolled, p.installed, hosts)
 	for _, image := range p.Images {
 		if image.Kind() == contract.Application {
 			p.runApplication(image)

@@ -177,7 +177,7 @@ func (p *planner) publish() {
 		}
 		forgotten = p.add("", "forget-nodes", "remove the nodes that are gone", keep, m.serving).ID
 	}
-	p.published = p.add("", "published", "", nil, rules, stored, forgotten).check().ID
+	p.published = p.all("", "published", rules, stored, forgotten)
 	proxy := p.add(m.address(), "kube-proxy", "install kube-proxy", p.proxyAddon(m), m.serving).ID
 	dns := p.add(m.address(), "dns", "install CoreDNS", p.dnsAddon(m), m.serving).ID
 	p.addons = p.add("", "controllers", "wait for the controllers", AwaitControllers{}, p.published, proxy, dns, m.started).durably().

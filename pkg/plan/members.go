@@ -168,10 +168,6 @@ func (p *planner) chooseAddresses(m *member) {
 // chooseLeader decides whether the masters found a control plane, and which acts for the cluster.
 func (p *planner) chooseLeader() {
 	masters := p.presentMasters()
-	if len(masters) == 0 {
-		p.refuse("", "no master can be reached", "start one, or check its address and login")
-		return
-	}
 	for _, m := range p.masters() {
 		p.masterAddresses = append(p.masterAddresses, m.ip().String())
 	}

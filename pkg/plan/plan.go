@@ -165,6 +165,14 @@ func (p *planner) gather(name string, ids []graph.ID) graph.ID {
 	return p.add("", name, "", nil).after(ids...).check().ID
 }
 
+// all is a step that succeeds once all of ids have.
+func (p *planner) all(host, name string, ids ...graph.ID) graph.ID {
+	if ids = known(ids); len(ids) <= 1 {
+		return cmp.Or(ids...)
+	}
+	return p.add(host, name, "", nil, ids...).check().ID
+}
+
 func (p *planner) note(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !slices.Contains(p.Notes, note) {
 		p.Notes = append(p.Notes, note)

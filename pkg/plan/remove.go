@@ -96,7 +96,7 @@ func (p *planner) removeLive() {
 	if len(live) == 0 {
 		return
 	}
-	joined := p.add("", "grown", "", nil, append(each(p.present(), func(m *member) graph.ID { return cmp.Or(m.done, m.runtime) }), p.leader.serving)...).check().ID
+	joined := p.all("", "grown", append(each(p.present(), func(m *member) graph.ID { return cmp.Or(m.done, m.runtime) }), p.leader.serving)...)
 	for _, l := range live {
 		host, name, last := l.was.Address, l.was.NodeName, joined
 		if p.Cluster != nil && p.Cluster.Nodes[name].Ready {

@@ -49,7 +49,7 @@ func (p *planner) roll() {
 	}
 	var last []graph.ID
 	if len(rolling) > 0 {
-		last = []graph.ID{p.add("", "staged", "", nil, append(staged, p.serial)...).check().ID}
+		last = []graph.ID{p.all("", "staged", append(staged, p.serial)...)}
 	}
 	// One that is down or half changed goes first, so that two are never down at once.
 	for _, sound := range []bool{false, true} {
@@ -67,9 +67,7 @@ func (p *planner) roll() {
 	for batch := range slices.Chunk(workers, max(p.Batch, 1)) {
 		last = each(batch, func(m *member) graph.ID { return p.rollHost(m, last) })
 	}
-	if len(last) > 0 {
-		p.rolled = p.add("", "rolled", "", nil, last...).check().ID
-	}
+	p.rolled = p.all("", "rolled", last...)
 }
 
 func (p *planner) checkRollable(m *member) {

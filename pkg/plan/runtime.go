@@ -46,7 +46,7 @@ func (p *planner) installRuntime(m *member, registry graph.ID) {
 		}
 		last = []graph.ID{id}
 	}
-	m.runtime = p.add(m.address(), "runtime", "", nil, append(last, m.named)...).check().ID
+	m.runtime = p.all(m.address(), "runtime", append(last, m.named)...)
 }
 
 func (p *planner) registrySetup(m *member) Sequence {
@@ -84,7 +84,7 @@ func (p *planner) reviveRuntime(m *member, needs []graph.ID) graph.ID {
 		mend = append(mend, run(append([]string{"systemctl", "enable", "--now"}, stopped...)...))
 	}
 	if mend == nil {
-		return p.gather(m.address()+"-runtime", append(needs, m.named))
+		return p.all(m.address(), "runtime", append(needs, m.named)...)
 	}
 	return p.add(m.address(), "runtime", strings.TrimSuffix("mend the runtime: start "+strings.Join(stopped, ", "), ": start "), mend, append(needs, m.named)...).
 		recordsHost(m, func(h *state.Host) { h.Rootfs.Registry = m.now.Rootfs.Registry }).ID

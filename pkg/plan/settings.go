@@ -23,7 +23,12 @@ const (
 func (p *planner) configure() {
 	masters := p.presentMasters()
 	if len(masters) == 0 {
-		p.chooseLeader()
+		for _, m := range p.masters() {
+			if m.Host != nil {
+				p.refuse(m.address(), m.Err.Error(), "")
+			}
+		}
+		p.refuse("", "no master can be reached", "start one, or check its address and login")
 		return
 	}
 	first := masters[0]

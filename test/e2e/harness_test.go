@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -215,10 +216,15 @@ func (s *site) eventually(host int, script string) {
 // awaitOutput waits until a running program has printed a text.
 func (s *site) awaitOutput(output *transcript, text string) {
 	s.Helper()
+	s.awaitLine(output, text, func(line string) bool { return strings.Contains(line, text) })
+}
+
+func (s *site) awaitLine(output *transcript, text string, matches func(line string) bool) {
+	s.Helper()
 	s.must(await.Success(s.Context(), patience, func(context.Context) error {
 		printed := output.String()
 		switch err := fmt.Errorf("%q is not in:\n%s", text, printed); {
-		case strings.Contains(printed, text):
+		case slices.ContainsFunc(slices.Collect(strings.Lines(printed)), matches):
 			return nil
 		case strings.Contains(printed, "\nslipway: ") || strings.HasPrefix(printed, "slipway: ") || strings.Contains(printed, "\nDone: "):
 			return await.Final(err)

@@ -68,7 +68,6 @@ controlPlaneEndpoint: apiserver.cluster.local:8443
 controllerManager:
   extraArgs:
     bind-address: 0.0.0.0
-    cluster-signing-duration: 876000h
     kube-api-burst: "200"
     kube-api-qps: "100"
   extraVolumes:

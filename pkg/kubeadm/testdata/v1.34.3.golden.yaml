@@ -76,15 +76,12 @@ apiServer:
     readOnly: false
 apiVersion: kubeadm.k8s.io/v1beta4
 caCertificateValidityPeriod: 876000h0m0s
-certificateValidityPeriod: 876000h0m0s
 clusterName: demo
 controlPlaneEndpoint: apiserver.cluster.local:8443
 controllerManager:
   extraArgs:
   - name: bind-address
     value: 0.0.0.0
-  - name: cluster-signing-duration
-    value: 876000h
   - name: kube-api-burst
     value: "200"
   - name: kube-api-qps
