@@ -119,7 +119,7 @@ func TestBundleInstallsOffline(t *testing.T) {
 	s.slipway("bundle", "-f", s.clusterfile([]int{1}, []int{2}, []string{router}, ""), "-o", unsigned)
 	s.slipway("verify", signed, "--key", key+".pub")
 
-	empty := []string{"--root", s.TempDir(), "--runroot", s.TempDir(), "--public-key", key + ".pub", "--masters", s.addresses(1), "--nodes", s.addresses(2)}
+	empty := append(s.emptyStore(), "--public-key", key+".pub", "--masters", s.addresses(1), "--nodes", s.addresses(2))
 	before := s.picture(1)
 	s.refuses(append([]string{"run", unsigned}, empty...), "sign")
 	s.asBefore(1, before)

@@ -286,6 +286,11 @@ func (s *site) forget() {
 	s.must(os.RemoveAll(filepath.Join(s.home, "clusters")))
 }
 
+// emptyStore is the flags for an image store with nothing in it.
+func (s *site) emptyStore() []string {
+	return []string{"--root", filepath.Join(s.home, "store"), "--runroot", filepath.Join(s.home, "store-run")}
+}
+
 // picture describes a host's files, units, mounts, links and firewall, logs aside.
 func (s *site) picture(host int) string {
 	s.Helper()

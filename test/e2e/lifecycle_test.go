@@ -93,7 +93,7 @@ func TestLifeOfACluster(t *testing.T) {
 		s.forget()
 		s.slipway("uninstall", "e2e/probe", "--force", "--via", file([]int{2, 3}, ""))
 		s.forget()
-		args := []string{"apply", "-f", file([]int{2, 4}, "  env: [WORD=ahoy]\n"), "--root", s.TempDir(), "--runroot", s.TempDir()}
+		args := append([]string{"apply", "-f", file([]int{2, 4}, "  env: [WORD=ahoy]\n")}, s.emptyStore()...)
 		s.refuses(args, s.addresses(3), "is wiped", "--force")
 		s.contains(s.slipway(append(args, "--force")...), "is read from "+s.addresses(1))
 		s.prints(1, "kubectl get nodes -o name | xargs", "node/node1 node/node2 node/node4")
