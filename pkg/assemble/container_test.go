@@ -18,17 +18,18 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/opencontainers/go-digest"
 
+	"slipway/internal/expect"
 	"slipway/pkg/tree"
 )
 
 func TestALayerUnpacksToItsDigest(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "layer")
 	declared, err := writeLayer(file, tree.Tree{inline("usr/bin/run", []byte("#!/bin/sh")), symlink("usr/bin/start", "run")})
-	check(t, err)
+	expect.OK(t, err)
 	compressed, err := os.ReadFile(file)
-	check(t, err)
+	expect.OK(t, err)
 	plain, err := zstd.DecodeTo(nil, compressed)
-	check(t, err)
+	expect.OK(t, err)
 	if got := digest.FromBytes(plain); got != declared {
 		t.Errorf("the content is %s, not %s", got, declared)
 	}
@@ -38,7 +39,7 @@ func TestALayerUnpacksToItsDigest(t *testing.T) {
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		check(t, err)
+		expect.OK(t, err)
 		listing = append(listing, fmt.Sprintf("%s %o%s", header.Name, header.Mode, header.Linkname))
 	}
 	if want := []string{"tmp/ 1777", "usr/ 755", "usr/bin/ 755", "usr/bin/run 755", "usr/bin/start 777run"}; !slices.Equal(listing, want) {
@@ -48,8 +49,8 @@ func TestALayerUnpacksToItsDigest(t *testing.T) {
 
 func TestAMissingLibraryIsNamed(t *testing.T) {
 	bash, err := exec.LookPath("bash")
-	check(t, err)
-	wantError(t, checkLibraries(tree.Tree{{Path: "bin/bash", Source: bash}}), "bin/bash needs libc.")
+	expect.OK(t, err)
+	expect.Error(t, checkLibraries(tree.Tree{{Path: "bin/bash", Source: bash}}), "bin/bash needs libc.")
 }
 
 func TestPatternsThatCannotBeMeant(t *testing.T) {
@@ -60,7 +61,7 @@ func TestPatternsThatCannotBeMeant(t *testing.T) {
 		"is a file or a link": {Files: map[string][]string{"x/": {"s:bin"}}, Links: map[string][]string{"/etc": {"x"}}},
 	} {
 		_, err := contents.gather(t.Context(), sources)
-		wantError(t, err, want)
+		expect.Error(t, err, want)
 	}
 }
 
@@ -75,11 +76,11 @@ func TestAGoModuleIsBuiltAtItsPin(t *testing.T) {
 			"main.go": fmt.Sprintf("package main\nvar stamp string\nfunc main() { print(%q, stamp) }", version),
 		} {
 			out, err := archive.Create("tools.example/tool@" + version + "/" + name)
-			check(t, err)
+			expect.OK(t, err)
 			_, err = io.WriteString(out, text)
-			check(t, err)
+			expect.OK(t, err)
 		}
-		check(t, archive.Close())
+		expect.OK(t, archive.Close())
 		for ending, text := range map[string]string{".zip": module.String(), ".mod": goMod, ".info": `{"Version": "` + version + `"}`} {
 			writeFile(t, filepath.Join(proxy, "tools.example/tool/@v", version+ending), text)
 		}
@@ -87,7 +88,7 @@ func TestAGoModuleIsBuiltAtItsPin(t *testing.T) {
 	t.Setenv("GOPROXY", "file://"+proxy)
 	t.Setenv("GOSUMDB", "off")
 	t.Setenv("GOMODCACHE", t.TempDir())
-	t.Cleanup(func() { check(t, exec.Command("go", "clean", "-modcache").Run()) }) // its files are read-only
+	t.Cleanup(func() { expect.OK(t, exec.Command("go", "clean", "-modcache").Run()) }) // its files are read-only
 
 	assembler := newAssembler(t, filepath.Join(t.TempDir(), LockName))
 	for _, pin := range []string{"1.1.0", "1.0.0"} {
@@ -98,11 +99,11 @@ pins: {tool: `+pin+`}
 sources:
   tool: {go: {modules: [tools.example/tool], programs: {tool: tools.example/tool}, stamp: {main.stamp: " as ${tool}"}}}
 files: {bin/: ["tool:tool"]}`), runtime.GOARCH)
-		check(t, err)
+		expect.OK(t, err)
 		assembly, err := assembler.Fetch(t.Context(), m)
-		check(t, err)
+		expect.OK(t, err)
 		out, err := exec.Command(assembly.files[0].Source).CombinedOutput()
-		check(t, err)
+		expect.OK(t, err)
 		if string(out) != "v"+pin+" as "+pin {
 			t.Errorf("pinned to %s, the program says %q", pin, out)
 		}

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"slipway/internal/expect"
 )
 
 func TestBothSetsMakeTheImagesThatTheyAreNamedFor(t *testing.T) {
@@ -15,7 +17,7 @@ func TestBothSetsMakeTheImagesThatTheyAreNamedFor(t *testing.T) {
 	for _, set := range []Set{Official, Packages} {
 		for _, name := range set.Names() {
 			m, err := set.Load(name, "arm64")
-			check(t, err)
+			expect.OK(t, err)
 			if m.Image != "slipway/"+name {
 				t.Errorf("%s/%s makes %s", set, name, m.Image)
 			}
@@ -25,7 +27,7 @@ func TestBothSetsMakeTheImagesThatTheyAreNamedFor(t *testing.T) {
 
 func TestAPinReachesTagsAndKubeadm(t *testing.T) {
 	m, err := loadText(t, "format: 1\nextends: [packages/kubernetes:v1.34.3]\npins: {etcd: 3.6.15, pause: 3.10}")
-	check(t, err)
+	expect.OK(t, err)
 	if got := m.Containers["etcd"].Image; got != "registry.k8s.io/etcd:3.6.15-0" {
 		t.Errorf("etcd is %s", got)
 	}
@@ -59,7 +61,7 @@ func TestMistakesInManifests(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			_, err := loadText(t, text)
-			wantError(t, err, want)
+			expect.Error(t, err, want)
 		})
 	}
 }

@@ -3,9 +3,9 @@ package assemble
 import (
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
+	"slipway/internal/expect"
 	"slipway/pkg/image"
 	"slipway/pkg/tree"
 )
@@ -15,24 +15,10 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Fatalf("got the error %v, want one with %q", err, text)
-	}
-}
-
 func writeFile(t *testing.T, name, text string) string {
 	t.Helper()
-	check(t, os.MkdirAll(filepath.Dir(name), 0o755))
-	check(t, os.WriteFile(name, []byte(text), 0o644))
+	expect.OK(t, os.MkdirAll(filepath.Dir(name), 0o755))
+	expect.OK(t, os.WriteFile(name, []byte(text), 0o644))
 	return name
 }
 
@@ -44,7 +30,7 @@ func loadText(t *testing.T, text string) (*Manifest, error) {
 func newAssembler(t *testing.T, lockFile string) *Assembler {
 	t.Helper()
 	lock, err := OpenLock(lockFile)
-	check(t, err)
+	expect.OK(t, err)
 	return &Assembler{Cache: t.TempDir(), Lock: lock}
 }
 
@@ -55,6 +41,6 @@ func content(t *testing.T, files tree.Tree, name string) string {
 		t.Fatalf("there is no %s", name)
 	}
 	data, err := file.Read()
-	check(t, err)
+	expect.OK(t, err)
 	return string(data)
 }

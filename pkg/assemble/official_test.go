@@ -20,6 +20,7 @@ import (
 	testregistry "github.com/google/go-containerregistry/pkg/registry"
 	"go.podman.io/image/v5/types"
 
+	"slipway/internal/expect"
 	"slipway/pkg/bundle/registry"
 	"slipway/pkg/home"
 	"slipway/pkg/image"
@@ -73,10 +74,10 @@ func tarball(t *testing.T, text string, names ...string) string {
 	compressed := gzip.NewWriter(&out)
 	archive := tar.NewWriter(compressed)
 	for _, name := range names {
-		check(t, archiveFile(archive, tree.Inline(name, 0o775, []byte(text))))
+		expect.OK(t, archiveFile(archive, tree.Inline(name, 0o775, []byte(text))))
 	}
-	check(t, archive.Close())
-	check(t, compressed.Close())
+	expect.OK(t, archive.Close())
+	expect.OK(t, compressed.Close())
 	return out.String()
 }
 
@@ -100,13 +101,13 @@ func (p *publisher) publish(t *testing.T, m *Manifest, edition string) {
 		}
 		for _, ref := range source.Pull {
 			a := Assembly{Arch: "amd64", cache: t.TempDir(), layers: map[string]tree.Tree{"only": {inline("program", []byte(text))}}}
-			check(t, a.addContainer(t.Context(), images, Container{Image: ref, Layers: []string{"only"}}))
+			expect.OK(t, a.addContainer(t.Context(), images, Container{Image: ref, Layers: []string{"only"}}))
 		}
 	}
 	files, err := tree.Scan(images)
-	check(t, err)
+	expect.OK(t, err)
 	_, err = registry.Push(t.Context(), files, registry.Site{Address: p.registry.URL})
-	check(t, err)
+	expect.OK(t, err)
 }
 
 func TestOfficialImageHasExactlyItsPins(t *testing.T) {
@@ -115,23 +116,23 @@ func TestOfficialImageHasExactlyItsPins(t *testing.T) {
 	}
 	p := newPublisher(t)
 	m, err := loadText(t, "format: 1\nextends: [official/kubernetes:v1.34.3]\npins: {helm: 3.18.5, containerd: 2.1.4}")
-	check(t, err)
+	expect.OK(t, err)
 	p.publish(t, m, "")
 	store, err := image.Open(image.Options{Root: t.TempDir(), RunRoot: t.TempDir(), Driver: "vfs", Home: home.Dir(t.TempDir())})
-	check(t, err)
-	defer func() { check(t, store.Close()) }()
+	expect.OK(t, err)
+	defer func() { expect.OK(t, store.Close()) }()
 	assembler := p.assembler(t)
 	build := func() string {
 		assembly, err := assembler.Fetch(t.Context(), m)
-		check(t, err)
+		expect.OK(t, err)
 		id, err := assembly.Build(t.Context(), store)
-		check(t, err)
+		expect.OK(t, err)
 		return id
 	}
 	id := build()
 
 	built, err := store.Mount(t.Context(), "slipway/kubernetes:v1.34.3", "amd64")
-	check(t, err)
+	expect.OK(t, err)
 	for name, want := range map[string]string{
 		"master/bin/helm": "helm 3.18.5", "bin/containerd": "containerd 2.1.4", "bin/kubelet": "kubernetes 1.34.3", "bin/runc": "runc 1.4.1",
 	} {
@@ -140,13 +141,13 @@ func TestOfficialImageHasExactlyItsPins(t *testing.T) {
 		}
 	}
 	for _, name := range []string{"busybox:1", "registry.k8s.io/etcd:3.6.5-0", "registry.k8s.io/pause:3.10.1", "registry.k8s.io/kube-proxy:v1.34.3"} {
-		check(t, registry.Has(built.Files.Sub(registry.Folder), name, "amd64"))
+		expect.OK(t, registry.Has(built.Files.Sub(registry.Folder), name, "amd64"))
 	}
 	if built.Labels["version"] != "v1.34.3" || built.Labels["slipway.io/format"] != "1" || built.Env["registryPassword"] != "" {
 		t.Errorf("labels %v, variables %v", built.Labels, built.Env)
 	}
 	report, err := store.Inspect(t.Context(), id, "amd64")
-	check(t, err)
+	expect.OK(t, err)
 	helm := image.Component{Name: "helm", Version: "3.18.5", Source: "https://get.helm.sh/helm-v3.18.5-linux-amd64.tar.gz"}
 	if !slices.Contains(report.Components, helm) {
 		t.Errorf("inspect reports %v", report.Components)
@@ -163,10 +164,10 @@ func TestEveryOfficialManifestFetches(t *testing.T) {
 	p := newPublisher(t)
 	for _, name := range Official.Names() {
 		m, err := Official.Load(name, "amd64")
-		check(t, err)
+		expect.OK(t, err)
 		p.publish(t, m, "")
 		assembly, err := p.assembler(t).Fetch(t.Context(), m)
-		check(t, err)
+		expect.OK(t, err)
 		for _, component := range assembly.Components {
 			if !strings.Contains(component.Source, component.Version) {
 				t.Errorf("%s: %s %s comes from %s", name, component.Name, component.Version, component.Source)
@@ -178,12 +179,12 @@ func TestEveryOfficialManifestFetches(t *testing.T) {
 func TestALockedImageIgnoresAMovedTag(t *testing.T) {
 	p := newPublisher(t)
 	m, err := Official.Load("kube-router:v2.1.0", "amd64")
-	check(t, err)
+	expect.OK(t, err)
 	var digests []tree.Digest
 	for _, edition := range []string{"first", "second"} {
 		p.publish(t, m, edition)
 		assembly, err := p.assembler(t).Fetch(t.Context(), m)
-		check(t, err)
+		expect.OK(t, err)
 		digests = append(digests, assembly.files.Digest())
 	}
 	if digests[0] != digests[1] {
@@ -199,36 +200,36 @@ pins: {tool: "1"}
 sources:
   tool: {download: [{url: "https://tools.example/tool.tgz", checksums: "https://tools.example/sums"}]}
 files: {bin/: ["tool:tool"]}`)
-	check(t, err)
+	expect.OK(t, err)
 	d := m.Sources["tool"].Download[0]
 	p := newPublisher(t)
 	fetch := func(a *Assembler) error {
 		_, err := a.Fetch(t.Context(), m)
 		return err
 	}
-	wantError(t, fetch(p.assembler(t)), "404")
+	expect.Error(t, fetch(p.assembler(t)), "404")
 
 	p.release(t, d, tarball(t, "genuine", "tool"))
 	p.put(t, d.URL, tarball(t, "damaged", "tool"))
-	wantError(t, fetch(p.assembler(t)), "but https://tools.example/sums gives it")
+	expect.Error(t, fetch(p.assembler(t)), "but https://tools.example/sums gives it")
 	if _, err := os.Stat(p.lock); err == nil {
 		t.Fatal("a damaged download was locked")
 	}
 
 	p.release(t, d, tarball(t, "genuine", "tool"))
 	filled := p.assembler(t)
-	check(t, fetch(filled))
+	expect.OK(t, fetch(filled))
 	p.release(t, d, tarball(t, "replaced", "tool"))
-	wantError(t, fetch(p.assembler(t)), "is locked to")
+	expect.Error(t, fetch(p.assembler(t)), "is locked to")
 
 	// What is in the cache is held to the lock as well.
 	locked, err := os.ReadFile(p.lock)
-	check(t, err)
+	expect.OK(t, err)
 	writeFile(t, p.lock, regexp.MustCompile(`[0-9a-f]{64}`).ReplaceAllString(string(locked), strings.Repeat("0", 64)))
 	filled.Lock = p.assembler(t).Lock
-	wantError(t, fetch(filled), "is locked to")
+	expect.Error(t, fetch(filled), "is locked to")
 }
 
 func TestAnArchiveStaysInItsFolder(t *testing.T) {
-	wantError(t, unpack(strings.NewReader(tarball(t, "x", "../beside")), t.TempDir()), "escapes")
+	expect.Error(t, unpack(strings.NewReader(tarball(t, "x", "../beside")), t.TempDir()), "escapes")
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"slipway/internal/expect"
 	"slipway/pkg/tree"
 )
 
@@ -40,7 +41,7 @@ func newLedgerHost(t *testing.T) ledgerHost {
 	for _, name := range []string{"usr/bin/tool", "etc/old", "data/theirs", "data/.hidden"} {
 		writeFile(t, filepath.Join(h.host, name), "the host's "+name)
 	}
-	check(t, os.Symlink("old", filepath.Join(h.host, "etc/link")))
+	expect.OK(t, os.Symlink("old", filepath.Join(h.host, "etc/link")))
 	writeFile(t, filepath.Join(h.image, "bin/tool"), "ours")
 	writeFile(t, filepath.Join(h.image, "bin/other"), "ours too")
 	return h
@@ -64,7 +65,7 @@ func (h ledgerHost) run(t *testing.T, script string, wrapper ...string) bool {
 
 func (h ledgerHost) files(t *testing.T) tree.Tree {
 	files, err := tree.Scan(h.host)
-	check(t, err)
+	expect.OK(t, err)
 	return files
 }
 
@@ -89,7 +90,7 @@ func TestOnlyAChangedFileRestartsAUnit(t *testing.T) {
 	if first, second := restarts(), restarts(); !first || second {
 		t.Errorf("the first install restarts: %v; the second: %v", first, second)
 	}
-	check(t, os.Remove(filepath.Join(h.image, "bin/other")))
+	expect.OK(t, os.Remove(filepath.Join(h.image, "bin/other")))
 	writeFile(t, filepath.Join(h.image, "bin/other"), "upgraded")
 	if !restarts() || content(t, h.files(t), "usr/bin/other") != "upgraded" {
 		t.Error("a changed program was passed over")

@@ -14,6 +14,8 @@ import (
 	"go.podman.io/image/v5/signature/sigstore"
 
 	bundle "slipway/pkg/bundle/archive"
+
+	"slipway/internal/expect"
 )
 
 func skopeo(t *testing.T, args ...string) {
@@ -35,15 +37,15 @@ func TestSaveAndLoadKeepNamesAndIDs(t *testing.T) {
 
 	for _, compression := range []Compression{Zstd, Gzip, Uncompressed} {
 		path := filepath.Join(t.TempDir(), "images.tar")
-		check(t, from.Save(t.Context(), names, path, compression))
+		expect.OK(t, from.Save(t.Context(), names, path, compression))
 		archive, err := os.ReadFile(path)
-		check(t, err)
+		expect.OK(t, err)
 		if copies := bytes.Count(archive, []byte("shared content")); compression == Uncompressed && copies != 1 {
 			t.Errorf("the shared layer is stored %d times", copies)
 		}
 		for _, to := range []*Store{openStore(t), from} {
 			loaded, err := to.Load(t.Context(), path)
-			check(t, err)
+			expect.OK(t, err)
 			if !slices.Equal(loaded, names) {
 				t.Errorf("loaded %v", loaded)
 			}
@@ -64,9 +66,9 @@ func TestArchivesOpenInLibimage(t *testing.T) {
 	build(t, from, "b:1", oneFile("b"))
 	for _, names := range [][]string{{"localhost/a:1"}, {"localhost/a:1", "localhost/b:1"}} {
 		path := filepath.Join(t.TempDir(), "images.tar")
-		check(t, from.Save(t.Context(), names, path, Zstd))
+		expect.OK(t, from.Save(t.Context(), names, path, Zstd))
 		loaded, err := openStore(t).runtime.Load(t.Context(), path, &libimage.LoadOptions{})
-		check(t, err)
+		expect.OK(t, err)
 		if !slices.Equal(loaded, names) {
 			t.Errorf("loaded %v, want %v", loaded, names)
 		}
@@ -77,23 +79,23 @@ func TestArchivesPassThroughSkopeo(t *testing.T) {
 	from, dir := openStore(t), t.TempDir()
 	id := build(t, from, "a:1", oneFile("a"))
 	build(t, from, "b:1", oneFile("b"))
-	check(t, from.Save(t.Context(), []string{"a:1", "b:1"}, dir+"/ours.tar", Zstd))
+	expect.OK(t, from.Save(t.Context(), []string{"a:1", "b:1"}, dir+"/ours.tar", Zstd))
 	skopeo(t, "copy", "oci-archive:"+dir+"/ours.tar:localhost/a:1", "oci-archive:"+dir+"/oci.tar:example.com/x:1")
 	skopeo(t, "copy", "docker-archive:"+dir+"/ours.tar:localhost/a:1", "docker-archive:"+dir+"/docker.tar:example.com/x:1")
 
 	for _, name := range []string{"oci.tar", "docker.tar"} {
 		plain, err := os.ReadFile(filepath.Join(dir, name))
-		check(t, err)
+		expect.OK(t, err)
 		var zipped bytes.Buffer
 		writer := gzip.NewWriter(&zipped)
 		_, err = writer.Write(plain)
-		check(t, err)
-		check(t, writer.Close())
-		check(t, os.WriteFile(filepath.Join(dir, name+".gz"), zipped.Bytes(), 0o644))
+		expect.OK(t, err)
+		expect.OK(t, writer.Close())
+		expect.OK(t, os.WriteFile(filepath.Join(dir, name+".gz"), zipped.Bytes(), 0o644))
 		for _, file := range []string{name, name + ".gz"} {
 			to := openStore(t)
 			_, err := to.Load(t.Context(), filepath.Join(dir, file))
-			check(t, err)
+			expect.OK(t, err)
 			if got := mount(t, to, "example.com/x:1", ""); got.ID != "sha256:"+id || read(t, got, "f") != "a" {
 				t.Errorf("%s gave %+v", file, got)
 			}
@@ -105,9 +107,9 @@ func TestDamagedArchivesLoadNothing(t *testing.T) {
 	from, to, path := openStore(t), openStore(t), filepath.Join(t.TempDir(), "images.tar")
 	build(t, from, "a:1", oneFile("first"))
 	build(t, from, "b:1", oneFile("second"))
-	check(t, from.Save(t.Context(), []string{"a:1", "b:1"}, path, Uncompressed))
+	expect.OK(t, from.Save(t.Context(), []string{"a:1", "b:1"}, path, Uncompressed))
 	whole, err := os.ReadFile(path)
-	check(t, err)
+	expect.OK(t, err)
 	layer := strings.Index(string(whole), "second")
 	header := bytes.LastIndex(whole[:layer], []byte("blobs/sha256/"))
 	for name, content := range map[string][]byte{
@@ -115,7 +117,7 @@ func TestDamagedArchivesLoadNothing(t *testing.T) {
 		"altered":         bytes.Replace(whole, []byte("second"), []byte("SECOND"), 1),
 		"missing a layer": slices.Concat(whole[:header], whole[header+5*tarBlock:]),
 	} {
-		check(t, os.WriteFile(path, content, 0o644))
+		expect.OK(t, os.WriteFile(path, content, 0o644))
 		_, err := to.Load(t.Context(), path)
 		if images, _ := to.List(t.Context()); err == nil || len(images) > 0 {
 			t.Errorf("%s: error %v, loaded %v", name, err, images)
@@ -125,34 +127,34 @@ func TestDamagedArchivesLoadNothing(t *testing.T) {
 
 func TestASignedBundleVouchesForItsImages(t *testing.T) {
 	from, dir := openStore(t), t.TempDir()
-	check(t, GenerateKeyPair(dir+"/key", dir+"/pub", []byte{}))
+	expect.OK(t, GenerateKeyPair(dir+"/key", dir+"/pub", []byte{}))
 	signer, err := sigstore.NewSigner(sigstore.WithPrivateKeyFile(dir+"/key", []byte{}))
-	check(t, err)
+	expect.OK(t, err)
 	names := []bundle.Name{{Name: "localhost/a:1", IDs: []string{build(t, from, "a:1", oneFile("a"))}}}
-	check(t, bundle.Write(t.Context(), from.Storage(), dir+"/signed", bundle.WriteOptions{Names: names, Signer: signer}))
-	check(t, bundle.Write(t.Context(), from.Storage(), dir+"/unsigned", bundle.WriteOptions{Names: names}))
+	expect.OK(t, bundle.Write(t.Context(), from.Storage(), dir+"/signed", bundle.WriteOptions{Names: names, Signer: signer}))
+	expect.OK(t, bundle.Write(t.Context(), from.Storage(), dir+"/unsigned", bundle.WriteOptions{Names: names}))
 
 	options := testOptions(t)
 	options.PublicKey = dir + "/pub"
 	to, err := Open(options)
-	check(t, err)
-	defer func() { check(t, to.Close()) }()
+	expect.OK(t, err)
+	defer func() { expect.OK(t, to.Close()) }()
 	_, err = to.Load(t.Context(), dir+"/unsigned")
-	wantError(t, err, "sign")
+	expect.Error(t, err, "sign")
 	_, err = to.Load(t.Context(), dir+"/signed")
-	check(t, err)
+	expect.OK(t, err)
 	if got := read(t, mount(t, to, "a:1", ""), "f"); got != "a" {
 		t.Errorf("f is %q", got)
 	}
 	build(t, to, "a:1", oneFile("altered"))
 	_, err = to.Mount(t.Context(), "a:1", "")
-	wantError(t, err, "is not signed")
+	expect.Error(t, err, "is not signed")
 }
 
 func TestFailedSaveKeepsTheOldArchive(t *testing.T) {
 	s, dir := openStore(t), folder(t, map[string]string{"out.tar": "old"})
 	build(t, s, "a:1", oneFile("a"))
-	wantError(t, s.Save(t.Context(), []string{"a:1", "absent:1"}, dir+"/out.tar", Zstd), "absent:1")
+	expect.Error(t, s.Save(t.Context(), []string{"a:1", "absent:1"}, dir+"/out.tar", Zstd), "absent:1")
 	if content, _ := os.ReadFile(dir + "/out.tar"); string(content) != "old" {
 		t.Errorf("out.tar is now %q", content)
 	}

@@ -41,6 +41,8 @@ type BuildOptions struct {
 	SaveImages bool
 	// MaxPulls limits how many of those are fetched at once.
 	MaxPulls int
+	// WholeIndexes packs every platform of those that are pinned to an index by its digest.
+	WholeIndexes bool
 
 	// Buildah holds any further options. Of its SystemContext, the credentials and TLS settings count.
 	Buildah define.BuildOptions
@@ -123,6 +125,9 @@ func (s *Store) completeBuildOptions(options *BuildOptions) (err error) {
 	options.Files = slices.Clone(options.Files)
 	for i, file := range options.Files {
 		if options.Files[i], err = s.locateKubefile(file, options.Context); err != nil {
+			return err
+		}
+		if err := checkLineEnds(options.Files[i]); err != nil {
 			return err
 		}
 	}

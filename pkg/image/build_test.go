@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"pgregory.net/rapid"
 
+	"slipway/internal/expect"
 	"slipway/pkg/bundle/registry"
 	"slipway/pkg/tree"
 )
@@ -45,13 +46,13 @@ func TestPlainBuildsEqualBuildahs(t *testing.T) {
 	for seed := 0; compared < 12; seed++ {
 		lines := rapid.SliceOfN(copyLine, 1, 4).Example(seed)
 		kubefile := "FROM scratch\nENV A=${A:-\"x y\"}\n" + strings.Join(lines, "\n") + "\nCMD [\"run $(A)\"]\n"
-		check(t, os.WriteFile(filepath.Join(dir, "Kubefile"), []byte(kubefile), 0o644))
+		expect.OK(t, os.WriteFile(filepath.Join(dir, "Kubefile"), []byte(kubefile), 0o644))
 		if !isPlain(dir, "skip", "**/*.log", "Kubefile") {
 			continue
 		}
 		compared++
 		plainID, err := s.Build(t.Context(), BuildOptions{Context: dir})
-		check(t, err)
+		expect.OK(t, err)
 		buildahID, err := s.Build(t.Context(), BuildOptions{Context: dir, Buildah: byBuildah})
 		if err != nil {
 			t.Fatalf("%s: %v", kubefile, err)
@@ -86,7 +87,7 @@ CMD ["echo $(A)", "true"]
 			Context: dir, BuildArgs: map[string]string{"WHO": "me"},
 			Labels: map[string]string{"hard/$k": hard, "empty": ""}, Env: map[string]string{"HARD": hard},
 		})
-		check(t, err)
+		expect.OK(t, err)
 		got := mount(t, s, id, "")
 		labels := map[string]string{"check": "check.sh $registryData", "sealos.io.type": "patch", "hard/$k": hard, "empty": ""}
 		env := map[string]string{"A": "x y", "B": "two words", "WHO": "me", "HARD": hard}
@@ -101,12 +102,12 @@ func TestSameInputsGiveTheSameImage(t *testing.T) {
 		var digests []string
 		for i := range 2 {
 			s, dir := openStore(t), folder(t, map[string]string{"Kubefile": "FROM scratch\nCOPY . .\n", "d/f": "x"})
-			check(t, os.Chtimes(filepath.Join(dir, "d/f"), time.Time{}, time.Unix(int64(i)*1e6, 0)))
+			expect.OK(t, os.Chtimes(filepath.Join(dir, "d/f"), time.Time{}, time.Unix(int64(i)*1e6, 0)))
 			_ = os.Chown(filepath.Join(dir, "d/f"), i, i) // fails in a namespace of one user
 			_, err := s.Build(t.Context(), BuildOptions{Context: dir, Buildah: options, Labels: map[string]string{"a": "1", "b": "2"}})
-			check(t, err)
+			expect.OK(t, err)
 			images, err := s.List(t.Context())
-			check(t, err)
+			expect.OK(t, err)
 			digests = append(digests, images[0].Digest)
 		}
 		if digests[0] != digests[1] {
@@ -123,19 +124,19 @@ func TestContainerImagesArePackedOutsideTheContext(t *testing.T) {
 			"Kubefile": "FROM scratch\n" + copies + "\n", "registry/mine": "kept", "images/shim/list": "containers-storage:localhost/pod:1\n",
 		})
 		before, err := tree.Scan(dir)
-		check(t, err)
+		expect.OK(t, err)
 		var ids []string
 		for _, umask := range []int{0o022, 0o077} {
 			old := syscall.Umask(umask)
 			id, err := s.Build(t.Context(), BuildOptions{Context: dir, SaveImages: true})
 			syscall.Umask(old)
-			check(t, err)
+			expect.OK(t, err)
 			ids = append(ids, id)
 		}
 		image := mount(t, s, ids[0], "")
-		check(t, registry.Has(image.Files.Sub("registry"), "localhost/pod:1", image.Arch))
+		expect.OK(t, registry.Has(image.Files.Sub("registry"), "localhost/pod:1", image.Arch))
 		after, err := tree.Scan(dir)
-		check(t, err)
+		expect.OK(t, err)
 		if read(t, image, "registry/mine") != "kept" || !reflect.DeepEqual(before, after) || ids[0] != ids[1] {
 			t.Errorf("%s: built %v, and the context went from %v to %v", copies, ids, before, after)
 		}
@@ -150,7 +151,7 @@ func TestPackedImagesThatNoCopyTakesAreReported(t *testing.T) {
 	files := oneFile("x")
 	files["images/shim/list"] = "containers-storage:localhost/pod:1\n"
 	_, err := s.Build(t.Context(), BuildOptions{Context: folder(t, files), SaveImages: true})
-	check(t, err)
+	expect.OK(t, err)
 	if !strings.Contains(progress.String(), "COPY registry registry") {
 		t.Errorf("no warning in %q", progress.String())
 	}
@@ -159,7 +160,7 @@ func TestPackedImagesThatNoCopyTakesAreReported(t *testing.T) {
 func TestRunAndStages(t *testing.T) {
 	s := openStore(t)
 	self, err := os.ReadFile("/bin/sh")
-	check(t, err)
+	expect.OK(t, err)
 	files := map[string]string{"root/bin/run.sh": string(self), "Kubefile": `FROM scratch AS tools
 COPY root /
 RUN ["/bin/run.sh", "-c", "echo made > /out"]
@@ -167,16 +168,16 @@ FROM scratch
 COPY --from=tools /out out
 `}
 	libraries, err := exec.Command("ldd", "/bin/sh").Output()
-	check(t, err)
+	expect.OK(t, err)
 	for _, word := range strings.Fields(string(libraries)) {
 		if library, err := os.ReadFile(word); err == nil {
 			files["root"+word] = string(library)
 		}
 	}
 	dir := folder(t, files)
-	check(t, exec.Command("chmod", "-R", "+x", dir).Run())
+	expect.OK(t, exec.Command("chmod", "-R", "+x", dir).Run())
 	id, err := s.Build(t.Context(), BuildOptions{Context: dir})
-	check(t, err)
+	expect.OK(t, err)
 	if got := read(t, mount(t, s, id, ""), "out"); got != "made\n" {
 		t.Errorf("out is %q", got)
 	}
@@ -189,15 +190,16 @@ func TestBadBuildsLeaveNothing(t *testing.T) {
 		"is not an image name": {Context: folder(t, oneFile("")), Tags: []string{"Upper:1"}},
 		"is not a platform":    {Context: folder(t, oneFile("")), Platforms: []string{"a/b/c/d"}},
 		"absent":               {Context: folder(t, map[string]string{"Kubefile": "FROM scratch\nCOPY absent .\n"})},
+		"CR alone":             {Context: folder(t, map[string]string{"Kubefile": "FROM scratch\rCOPY . .\r"})},
 		"COPPY":                {Context: folder(t, map[string]string{"Kubefile": "FROM scratch\nCOPPY a .\n"})},
 	} {
 		_, err := s.Build(t.Context(), options)
-		wantError(t, err, text)
+		expect.Error(t, err, text)
 	}
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, err := s.Build(cancelled, BuildOptions{Context: folder(t, oneFile("x"))})
-	wantError(t, err, "canceled")
+	expect.Error(t, err, "canceled")
 	if layers, err := s.store.Layers(); err != nil || len(layers) > 0 {
 		t.Errorf("left %v, %v", layers, err)
 	}
@@ -206,12 +208,12 @@ func TestBadBuildsLeaveNothing(t *testing.T) {
 func TestFileChangedBetweenHashingAndStoring(t *testing.T) {
 	s, dir := openStore(t), folder(t, map[string]string{"f": "old"})
 	plan, err := newLayerPlan([]string{dir}, nil, time.Unix(0, 0))
-	check(t, err)
-	check(t, plan.copy([]string{"f"}, "f"))
+	expect.OK(t, err)
+	expect.OK(t, plan.copy([]string{"f"}, "f"))
 	sum, err := plan.sum(t.Context())
-	check(t, err)
-	check(t, os.WriteFile(filepath.Join(dir, "f"), []byte("new"), 0o644))
-	wantError(t, s.putLayer(t.Context(), plan, sum), "changed during the build")
+	expect.OK(t, err)
+	expect.OK(t, os.WriteFile(filepath.Join(dir, "f"), []byte("new"), 0o644))
+	expect.Error(t, s.putLayer(t.Context(), plan, sum), "changed during the build")
 	if s.store.Exists(sum.digest.Encoded()) {
 		t.Error("the layer was stored under the wrong digest")
 	}
@@ -226,7 +228,7 @@ func TestEqualBuildsAtOnce(t *testing.T) {
 			return err
 		})
 	}
-	check(t, builds.Wait())
+	expect.OK(t, builds.Wait())
 	if got := read(t, mount(t, s, "app", ""), "f"); got != "x" {
 		t.Errorf("f is %q", got)
 	}
@@ -246,7 +248,7 @@ COPY f f
 ENTRYPOINT ["first"]
 CMD ["echo $B"]`})
 	id, err := s.Merge(t.Context(), []string{"base", "app"}, BuildOptions{})
-	check(t, err)
+	expect.OK(t, err)
 	got := mount(t, s, id, "")
 	if got.Type() != "rootfs" || got.Labels["vip"] != "$defaultVIP" || !maps.Equal(got.Env, map[string]string{"A": "base", "B": "app"}) ||
 		!slices.Equal(got.Entrypoint, []string{"first"}) || !slices.Equal(got.Cmd, []string{"one && two", "echo $B"}) ||

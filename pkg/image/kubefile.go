@@ -54,6 +54,18 @@ func (s *Store) locateKubefile(file, contextDir string) (string, error) {
 	return s.tempKubefile(text)
 }
 
+// checkLineEnds refuses a Kubefile that would be read as a single line.
+func checkLineEnds(file string) error {
+	if isURL(file) {
+		return nil
+	}
+	text, err := os.ReadFile(file)
+	if text = bytes.TrimSpace(text); bytes.ContainsRune(text, '\r') && !bytes.ContainsRune(text, '\n') {
+		return fmt.Errorf("%s ends its lines with CR alone: save it with LF or CRLF line ends", file)
+	}
+	return err
+}
+
 func (s *Store) tempKubefile(text []byte) (string, error) {
 	dir, err := s.TempDir()
 	if err != nil {

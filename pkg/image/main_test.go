@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"slipway/internal/expect"
 	"slipway/pkg/contract"
 	"slipway/pkg/home"
 )
@@ -19,20 +20,6 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Fatalf("got the error %v, want one with %q", err, text)
-	}
-}
-
 func testOptions(t *testing.T) Options {
 	return Options{Root: t.TempDir(), Home: home.Dir(t.TempDir())}
 }
@@ -40,8 +27,8 @@ func testOptions(t *testing.T) Options {
 func openStore(t *testing.T) *Store {
 	t.Helper()
 	s, err := Open(testOptions(t))
-	check(t, err)
-	t.Cleanup(func() { check(t, s.Close()) })
+	expect.OK(t, err)
+	t.Cleanup(func() { expect.OK(t, s.Close()) })
 	return s
 }
 
@@ -51,17 +38,17 @@ func folder(t *testing.T, files map[string]string) string {
 	dir := t.TempDir()
 	for name, content := range files {
 		path := filepath.Join(dir, name)
-		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		expect.OK(t, os.MkdirAll(filepath.Dir(path), 0o755))
 		target, isLink := strings.CutPrefix(content, "-> ")
 		switch {
 		case isLink:
-			check(t, os.Symlink(target, path))
+			expect.OK(t, os.Symlink(target, path))
 		case strings.HasSuffix(name, "/"):
-			check(t, os.MkdirAll(path, 0o750))
+			expect.OK(t, os.MkdirAll(path, 0o750))
 		case strings.HasSuffix(name, ".sh"):
-			check(t, os.WriteFile(path, []byte(content), 0o755))
+			expect.OK(t, os.WriteFile(path, []byte(content), 0o755))
 		default:
-			check(t, os.WriteFile(path, []byte(content), 0o644))
+			expect.OK(t, os.WriteFile(path, []byte(content), 0o644))
 		}
 	}
 	return dir
@@ -70,14 +57,14 @@ func folder(t *testing.T, files map[string]string) string {
 func build(t *testing.T, s *Store, tag string, files map[string]string, platforms ...string) string {
 	t.Helper()
 	id, err := s.Build(t.Context(), BuildOptions{Context: folder(t, files), Tags: []string{tag}, Platforms: platforms})
-	check(t, err)
+	expect.OK(t, err)
 	return id
 }
 
 func mount(t *testing.T, s Mounter, ref, arch string) *contract.Image {
 	t.Helper()
 	image, err := s.Mount(t.Context(), ref, arch)
-	check(t, err)
+	expect.OK(t, err)
 	return image
 }
 
@@ -88,7 +75,7 @@ func read(t *testing.T, image *contract.Image, path string) string {
 		t.Fatalf("%s has no %s, only %v", image.Ref, path, image.Files)
 	}
 	content, err := f.Read()
-	check(t, err)
+	expect.OK(t, err)
 	return string(content)
 }
 

@@ -35,7 +35,12 @@ func (s *Store) Mount(ctx context.Context, ref, arch string) (*contract.Image, e
 	if err != nil || dir == "" {
 		return mounted, err
 	}
-	if mounted.Files, err = s.scan(img.ID(), dir); err != nil {
+	mounted.Files, err = s.scan(img.ID(), dir)
+	if errors.Is(err, tree.ErrLeaves) {
+		return nil, fmt.Errorf("%s: %w\nEvery file of a cluster image goes to the hosts. If it is built FROM a distribution, "+
+			"end its Kubefile with a stage FROM scratch that takes only what they need, with COPY --from", ref, err)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", ref, err)
 	}
 	return mounted, nil

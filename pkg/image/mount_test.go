@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"slipway/internal/expect"
 )
 
 func TestAnIDFindsTheImageAfterItsTagMoved(t *testing.T) {
@@ -33,12 +35,20 @@ func TestArchitectures(t *testing.T) {
 		}
 	}
 	_, err := s.Mount(t.Context(), "both", "s390x")
-	wantError(t, err, "no image for linux/s390x")
+	expect.Error(t, err, "no image for linux/s390x")
 
 	build(t, s, "single", oneFile("x"), "linux/arm64")
 	if got := mount(t, s, "single", "amd64").Arch; got != "arm64" {
 		t.Errorf("a single image came back as %s", got)
 	}
+}
+
+func TestADistributionsLinksAreRefusedWithTheMend(t *testing.T) {
+	s := openStore(t)
+	build(t, s, "app", map[string]string{"Kubefile": "FROM scratch\nCOPY . .\n", "etc/mtab": "-> /proc/mounts"})
+	_, err := s.Mount(t.Context(), "app", "")
+	expect.Error(t, err, "etc/mtab is a link to /proc/mounts")
+	expect.Error(t, err, "COPY --from")
 }
 
 func TestImageWithoutFiles(t *testing.T) {
@@ -54,7 +64,7 @@ func TestDamagedCacheIsRebuilt(t *testing.T) {
 	id := build(t, s, "app", oneFile("x"))
 	scanned := mount(t, s, "app", "").Files.Digest()
 	cached := mount(t, s, "app", "")
-	check(t, os.Truncate(s.treeCache(id), 20))
+	expect.OK(t, os.Truncate(s.treeCache(id), 20))
 	if read(t, cached, "f") != "x" || cached.Files.Digest() != scanned || mount(t, s, "app", "").Files.Digest() != scanned {
 		t.Error("the cached or rebuilt tree differs from the scanned one")
 	}
@@ -69,17 +79,17 @@ func TestPruneAndRemoveSpareWhatIsNeeded(t *testing.T) {
 	build(t, s, "app", oneFile("listed"), "linux/amd64", "linux/arm64")
 
 	removed, err := s.Prune(t.Context(), []string{"sha256:" + kept})
-	check(t, err)
+	expect.OK(t, err)
 	if len(removed) != 1 || removed[0].ID != unused {
 		t.Errorf("removed %v, want only %s", removed, unused)
 	}
 	_, err = s.Remove(t.Context(), mounted, true)
-	wantError(t, err, "another slipway is using it")
+	expect.Error(t, err, "another slipway is using it")
 
 	_, err = s.Remove(t.Context(), "app", false)
-	check(t, err)
+	expect.OK(t, err)
 	_, err = s.Prune(t.Context(), nil)
-	check(t, err)
+	expect.OK(t, err)
 	if left, err := s.List(t.Context()); err != nil || len(left) != 1 || left[0].ID != mounted {
 		t.Errorf("left %v, %v", left, err)
 	}
@@ -88,12 +98,12 @@ func TestPruneAndRemoveSpareWhatIsNeeded(t *testing.T) {
 func TestOnlyAbandonedScratchIsSwept(t *testing.T) {
 	parent := folder(t, map[string]string{"abandoned/big": "x"})
 	first, err := newScratch(parent)
-	check(t, err)
+	expect.OK(t, err)
 	second, err := newScratch(parent)
-	check(t, err)
-	check(t, second.remove())
+	expect.OK(t, err)
+	expect.OK(t, second.remove())
 	if left, _ := filepath.Glob(parent + "/*"); !slices.Equal(left, []string{first.dir}) {
 		t.Errorf("left %v, want only %s", left, first.dir)
 	}
-	check(t, first.remove())
+	expect.OK(t, first.remove())
 }

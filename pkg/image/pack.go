@@ -44,7 +44,7 @@ func (s *Store) stage(ctx context.Context, options BuildOptions, platform v1.Pla
 		sources, err := discover(ctx, options, downloads)
 		if err == nil && len(sources) > 0 {
 			err = registry.Pack(ctx, filepath.Join(dir, registry.Folder), sources, registry.PackOptions{
-				Platform: path.Join(platform.OS, platform.Architecture, platform.Variant), Parallel: options.MaxPulls,
+				Platform: path.Join(platform.OS, platform.Architecture, platform.Variant), Parallel: options.MaxPulls, AllPlatforms: options.WholeIndexes,
 				CacheDir: s.options.Home.Cache(registry.CacheKind), System: options.Buildah.SystemContext, Progress: progress,
 			})
 		}

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"slipway/internal/expect"
 )
 
 func TestConfigSurvivesItsFile(t *testing.T) {
@@ -18,7 +20,7 @@ func TestConfigSurvivesItsFile(t *testing.T) {
 			Backends: rapid.SliceOfN(rapid.StringMatching(`([a-z]+|\[fd00::[1-9]\]):6443`), 1, 5).Draw(t, "backends"),
 			Check:    Check{CheckReadyz, "/" + rapid.String().Draw(t, "ca")},
 		}}}
-		must(0, os.WriteFile(path, must(Config{Routes: want.Routes}.Marshal()), 0o600))
+		expect.Value(0, os.WriteFile(path, expect.Value(Config{Routes: want.Routes}.Marshal()), 0o600))
 		if got, err := readConfig(path); !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %v, %v", got, err)
 		}
@@ -53,8 +55,8 @@ func TestUnitKeepsPathsAsText(t *testing.T) {
 	if _, err := exec.LookPath("systemd-analyze"); err != nil {
 		t.Skip("checking the unit takes systemd-analyze")
 	}
-	must(0, os.WriteFile(helper, nil, 0o700))
-	must(0, os.WriteFile(dir+"/proxy.service", unit, 0o644))
+	expect.Value(0, os.WriteFile(helper, nil, 0o700))
+	expect.Value(0, os.WriteFile(dir+"/proxy.service", unit, 0o644))
 	if out, err := exec.Command("systemd-analyze", "verify", dir+"/proxy.service").CombinedOutput(); err != nil || strings.Contains(string(out), "proxy.service") {
 		t.Errorf("%v: %s", err, out)
 	}

@@ -20,14 +20,9 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-)
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+	"slipway/internal/expect"
+)
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
@@ -39,7 +34,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 }
 
 func freeAddress() string {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := expect.Value(net.Listen("tcp", "127.0.0.1:0"))
 	defer func() { _ = listener.Close() }()
 	return listener.Addr().String()
 }
@@ -52,7 +47,7 @@ type echo struct {
 }
 
 func startEcho(t *testing.T, address string) *echo {
-	listener := must((&net.ListenConfig{KeepAlive: -1}).Listen(t.Context(), "tcp4", address))
+	listener := expect.Value((&net.ListenConfig{KeepAlive: -1}).Listen(t.Context(), "tcp4", address))
 	t.Cleanup(func() { _ = listener.Close() })
 	e := &echo{address: listener.Addr().String()}
 	e.sockets.Store(listener, nil)
@@ -79,8 +74,8 @@ func (e *echo) setSilent(silent bool) {
 	}
 	filter := &unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET, K: keep}}
 	for socket := range e.sockets.Range {
-		_ = must(socket.(syscall.Conn).SyscallConn()).Control(func(fd uintptr) {
-			must(0, unix.SetsockoptSockFprog(int(fd), unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, filter))
+		_ = expect.Value(socket.(syscall.Conn).SyscallConn()).Control(func(fd uintptr) {
+			expect.Value(0, unix.SetsockoptSockFprog(int(fd), unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, filter))
 		})
 	}
 }
@@ -116,7 +111,7 @@ func (c client) ping() error {
 }
 
 func writeConfig(path string, routes ...Route) {
-	must(0, os.WriteFile(path, must(json.Marshal(Config{ConfigVersion, routes})), 0o600))
+	expect.Value(0, os.WriteFile(path, expect.Value(json.Marshal(Config{ConfigVersion, routes})), 0o600))
 }
 
 func tcpRoute(listen string, backends ...string) Route {
@@ -128,7 +123,7 @@ func serve(t *testing.T, route Route) *server {
 	path := filepath.Join(t.TempDir(), "proxy.json")
 	writeConfig(path, route)
 	s := new(server)
-	must(0, s.load(t.Context(), path))
+	expect.Value(0, s.load(t.Context(), path))
 	t.Cleanup(func() { s.replace(nil, nil) })
 	return s
 }
@@ -139,7 +134,7 @@ func TestRunIsReadyAndReloads(t *testing.T) {
 	stays, goes := startEcho(t, freeAddress()), startEcho(t, freeAddress())
 	writeConfig(path, tcpRoute(listen, stays.address, goes.address))
 	t.Setenv("NOTIFY_SOCKET", dir+"/notify")
-	systemd := must(net.ListenPacket("unixgram", dir+"/notify"))
+	systemd := expect.Value(net.ListenPacket("unixgram", dir+"/notify"))
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() { ended <- Run(ctx, path) }()
@@ -150,7 +145,7 @@ func TestRunIsReadyAndReloads(t *testing.T) {
 	kept, dropped := connectTo(t, listen, stays), connectTo(t, listen, goes)
 
 	writeConfig(path, tcpRoute(listen, stays.address), tcpRoute(added, stays.address))
-	must(0, syscall.Kill(os.Getpid(), syscall.SIGHUP))
+	expect.Value(0, syscall.Kill(os.Getpid(), syscall.SIGHUP))
 	connectTo(t, added, stays)
 	eventually(t, "the removed backend's connection ends", func() bool { return dropped.ping() != nil })
 	if err := kept.ping(); err != nil {
@@ -202,7 +197,7 @@ func TestNotReadyStopsOnlyNewConnections(t *testing.T) {
 	t.Cleanup(one.Close)
 	t.Cleanup(two.Close)
 	ca, listen := t.TempDir()+"/ca.crt", freeAddress()
-	must(0, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: one.Certificate().Raw}), 0o600))
+	expect.Value(0, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: one.Certificate().Raw}), 0o600))
 	s := serve(t, Route{[]string{listen}, []string{one.Listener.Addr().String(), two.Listener.Addr().String()}, Check{CheckReadyz, ca}})
 	healthy := func() (count int) {
 		for _, b := range s.backends {
@@ -212,7 +207,9 @@ func TestNotReadyStopsOnlyNewConnections(t *testing.T) {
 		}
 		return count
 	}
-	ask := func(c *http.Client) string { return string(must(io.ReadAll(must(c.Get("https://" + listen)).Body))) }
+	ask := func(c *http.Client) string {
+		return string(expect.Value(io.ReadAll(expect.Value(c.Get("https://" + listen)).Body)))
+	}
 
 	eventually(t, "both are healthy", func() bool { return healthy() == 2 })
 	first := ask(one.Client())

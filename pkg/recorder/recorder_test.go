@@ -23,24 +23,19 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
-)
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+	"slipway/internal/expect"
+)
 
 // selfSigned writes dir/name.crt and dir/name.key.
 func selfSigned(dir, name string) tls.Certificate {
 	public, private, _ := ed25519.GenerateKey(nil)
 	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}}}
 	base := dir + "/" + name
-	cert := &pem.Block{Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, template, template, public, private))}
-	must(0, os.WriteFile(base+".crt", pem.EncodeToMemory(cert), 0o600))
-	must(0, os.WriteFile(base+".key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(private))}), 0o600))
-	return must(tls.LoadX509KeyPair(base+".crt", base+".key"))
+	cert := &pem.Block{Type: "CERTIFICATE", Bytes: expect.Value(x509.CreateCertificate(rand.Reader, template, template, public, private))}
+	expect.Value(0, os.WriteFile(base+".crt", pem.EncodeToMemory(cert), 0o600))
+	expect.Value(0, os.WriteFile(base+".key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: expect.Value(x509.MarshalPKCS8PrivateKey(private))}), 0o600))
+	return expect.Value(tls.LoadX509KeyPair(base+".crt", base+".key"))
 }
 
 // rig is a recorder before a server, with the access that its kubeconfig gives.
@@ -57,42 +52,42 @@ func newRig(t *testing.T, handler http.HandlerFunc) rig {
 	api.StartTLS()
 	t.Cleanup(api.Close)
 	selfSigned(dir, "admin")
-	must(0, os.WriteFile(dir+"/admin.conf", fmt.Appendf(nil, `kind: Config
+	expect.Value(0, os.WriteFile(dir+"/admin.conf", fmt.Appendf(nil, `kind: Config
 current-context: here
 contexts: [{name: other, context: {}}, {name: here, context: {cluster: c, user: u, namespace: kept}}]
 clusters: [{name: c, cluster: {server: %q, certificate-authority-data: %s}}]
 users: [{name: u, user: {client-certificate: admin.crt, client-key: admin.key}}]
-`, api.URL, base64.StdEncoding.EncodeToString(must(os.ReadFile(dir+"/api.crt")))), 0o644))
+`, api.URL, base64.StdEncoding.EncodeToString(expect.Value(os.ReadFile(dir+"/api.crt")))), 0o644))
 	return startIn(t, dir)
 }
 
 func startIn(t *testing.T, dir string) rig {
-	r := must(Start(dir+"/admin.conf", dir+"/api.crt", dir+"/api.key", dir+"/records"))
+	r := expect.Value(Start(dir+"/admin.conf", dir+"/api.crt", dir+"/api.key", dir+"/records"))
 	t.Cleanup(func() { _ = r.Close() })
-	return rig{r, must(readAccess(r.Kubeconfig())), dir}
+	return rig{r, expect.Value(readAccess(r.Kubeconfig())), dir}
 }
 
 func (r rig) client(identity ...tls.Certificate) *http.Client {
 	transport := r.transport(identity...)
-	transport.Proxy = http.ProxyURL(must(url.Parse(r.cluster.ProxyURL)))
+	transport.Proxy = http.ProxyURL(expect.Value(url.Parse(r.cluster.ProxyURL)))
 	return &http.Client{Transport: transport}
 }
 
 func (r rig) do(method, path, body string, headers ...string) *http.Response {
-	request := must(http.NewRequest(method, r.cluster.Server+path, strings.NewReader(body)))
+	request := expect.Value(http.NewRequest(method, r.cluster.Server+path, strings.NewReader(body)))
 	for header := range slices.Chunk(headers, 2) {
 		request.Header.Set(header[0], header[1])
 	}
-	return must(r.client(r.identity).Do(request))
+	return expect.Value(r.client(r.identity).Do(request))
 }
 
-func (r rig) records() []Record { return must(Read(r.dir + "/records")) }
+func (r rig) records() []Record { return expect.Value(Read(r.dir + "/records")) }
 
 func TestWhatIsRecorded(t *testing.T) {
 	const answer = `{"metadata": {"name": "web-x7"}, "items": [{"metadata": {"name": "a"}}, {"metadata": {"name": "b"}}]}`
 	r := newRig(t, func(w http.ResponseWriter, request *http.Request) {
-		w.Header().Set("Heard", strconv.Quote(string(must(io.ReadAll(request.Body)))))
-		w.WriteHeader(must(strconv.Atoi(request.Header.Get("Answer"))))
+		w.Header().Set("Heard", strconv.Quote(string(expect.Value(io.ReadAll(request.Body)))))
+		w.WriteHeader(expect.Value(strconv.Atoi(request.Header.Get("Answer"))))
 		if request.Header.Get("Accept") == "application/json" {
 			_, _ = io.WriteString(w, answer)
 		}
@@ -122,7 +117,7 @@ func TestWhatIsRecorded(t *testing.T) {
 		kind := map[bool]string{false: "application/json", true: protobuf}[c.body == protobufDryRun]
 		before := len(r.records())
 		response := r.do(c.method, c.path, c.body, "Answer", c.status, "Accept", protobuf, "Content-Type", kind)
-		body := string(must(io.ReadAll(response.Body)))
+		body := string(expect.Value(io.ReadAll(response.Body)))
 		if got := fmt.Sprint(r.records()[before:]); got != "["+c.want+"]" {
 			t.Errorf("%v: recorded %s", c, got)
 		}
@@ -139,7 +134,7 @@ func TestOnlyTheAdministratorIsForwardedAsOne(t *testing.T) {
 		}
 	})
 	whoAmI := func(identity ...tls.Certificate) string {
-		return string(must(io.ReadAll(must(r.client(identity...).Get(r.cluster.Server)).Body)))
+		return string(expect.Value(io.ReadAll(expect.Value(r.client(identity...).Get(r.cluster.Server)).Body)))
 	}
 	namesake := selfSigned(t.TempDir(), "admin")
 	if got := []string{whoAmI(r.identity), whoAmI(), whoAmI(namesake)}; !slices.Equal(got, []string{"admin", "", ""}) {
@@ -171,7 +166,7 @@ func TestWatchesStreamAndUpgradesPass(t *testing.T) {
 	})
 	watch := r.do("GET", "/api/v1/pods?watch=1", "").Body
 	exec := r.do("POST", "/api/v1/namespaces/n/pods/p/exec", "", "Connection", "Upgrade", "Upgrade", "SPDY/3.1").Body
-	must(io.WriteString(exec.(io.Writer), "event\n"))
+	expect.Value(io.WriteString(exec.(io.Writer), "event\n"))
 	for _, stream := range []io.ReadCloser{watch, exec} {
 		if line, err := bufio.NewReader(stream).ReadString('\n'); line != "event\n" {
 			t.Errorf("got %q, %v", line, err)
@@ -182,13 +177,13 @@ func TestWatchesStreamAndUpgradesPass(t *testing.T) {
 
 func TestFilesAcrossARestart(t *testing.T) {
 	r := newRig(t, func(http.ResponseWriter, *http.Request) {})
-	text := string(must(os.ReadFile(r.Kubeconfig())))
-	if mode := must(os.Stat(r.Kubeconfig())).Mode(); mode != 0o600 || !strings.Contains(text, "namespace: kept") || !strings.Contains(text, "kind: Config") {
+	text := string(expect.Value(os.ReadFile(r.Kubeconfig())))
+	if mode := expect.Value(os.Stat(r.Kubeconfig())).Mode(); mode != 0o600 || !strings.Contains(text, "namespace: kept") || !strings.Contains(text, "kind: Config") {
 		t.Errorf("the copy has mode %v, and reads:\n%s", mode, text)
 	}
 	r.do("PUT", "/api/v1/nodes/one", "")
-	must(r.journal.WriteString(`{"verb":"torn`))
-	must(0, r.Close())
+	expect.Value(r.journal.WriteString(`{"verb":"torn`))
+	expect.Value(0, r.Close())
 	if _, err := os.Stat(r.Kubeconfig()); err == nil || len(r.records()) != 1 {
 		t.Error("Close must delete the credential and keep the records")
 	}

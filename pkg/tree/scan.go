@@ -15,6 +15,9 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+// ErrLeaves is the fault of a link that would be followed out of the folder that holds it.
+var ErrLeaves = errors.New("leaves its folder")
+
 // Scan reads the folder dir. It refuses links that lead out of it, and special files.
 func Scan(dir string) (Tree, error) {
 	root, err := os.OpenRoot(dir)
@@ -73,7 +76,7 @@ func describe(root *os.Root, name string, entry fs.DirEntry) (File, error) {
 		_, err := root.Stat(name)
 		dangling := errors.Is(err, fs.ErrNotExist) && filepath.IsLocal(path.Join(path.Dir(name), f.Link))
 		if err != nil && !dangling {
-			return f, fmt.Errorf("%s is a link to %s, which leaves its folder: ship the file itself, or a relative link", name, f.Link)
+			return f, fmt.Errorf("%s is a link to %s, which %w: ship the file itself, or a relative link", name, f.Link, ErrLeaves)
 		}
 	default:
 		return f, fmt.Errorf("%s is a device, pipe or socket: only files, folders and links can be sent", name)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"maps"
@@ -49,7 +50,7 @@ func record(ctx context.Context, script string, env map[string]string, args ...s
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	err = runner.Run(ctx, file)
-	if _, exited := interp.IsExitStatus(err); exited {
+	if _, exited := errors.AsType[interp.ExitStatus](err); exited {
 		err = nil
 	}
 	// Copied, since a job in the background may still be running.

@@ -12,6 +12,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,6 +22,8 @@ import (
 	"go.podman.io/storage"
 	"go.podman.io/storage/pkg/reexec"
 	"pgregory.net/rapid"
+
+	"slipway/internal/expect"
 )
 
 func TestMain(m *testing.M) {
@@ -29,30 +32,16 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newStore(t *testing.T) storage.Store {
 	if os.Geteuid() != 0 {
 		t.Skip("unpacking layers needs root")
 	}
-	return must(storage.GetStore(storage.StoreOptions{GraphRoot: t.TempDir(), RunRoot: t.TempDir(), GraphDriverName: "vfs"}))
+	return expect.Value(storage.GetStore(storage.StoreOptions{GraphRoot: t.TempDir(), RunRoot: t.TempDir(), GraphDriverName: "vfs"}))
 }
 
 func noise(seed byte, size int) []byte {
 	data := make([]byte, size)
-	must(rand.NewChaCha8([32]byte{seed}).Read(data))
+	expect.Value(rand.NewChaCha8([32]byte{seed}).Read(data))
 	return data
 }
 
@@ -60,10 +49,10 @@ func layerOf(contents ...[]byte) []byte {
 	var layer bytes.Buffer
 	out := tar.NewWriter(&layer)
 	for i, content := range contents {
-		must(0, out.WriteHeader(&tar.Header{Name: fmt.Sprint(strings.Repeat("long", i*10), i), Size: int64(len(content)), Mode: 0o644}))
-		must(out.Write(content))
+		expect.Value(0, out.WriteHeader(&tar.Header{Name: fmt.Sprint(strings.Repeat("long", i*10), i), Size: int64(len(content)), Mode: 0o644}))
+		expect.Value(out.Write(content))
 	}
-	must(0, out.Close())
+	expect.Value(0, out.Close())
 	return layer.Bytes()
 }
 
@@ -72,28 +61,28 @@ func addImage(store storage.Store, name string, layers ...[]byte) Name {
 	top := ""
 	for _, layer := range layers {
 		stored, _, err := store.PutLayer("", top, nil, "", false, nil, bytes.NewReader(layer))
-		top, config.RootFS.DiffIDs = must(stored, err).ID, append(config.RootFS.DiffIDs, digest.FromBytes(layer))
+		top, config.RootFS.DiffIDs = expect.Value(stored, err).ID, append(config.RootFS.DiffIDs, digest.FromBytes(layer))
 	}
-	raw := must(json.Marshal(config))
+	raw := expect.Value(json.Marshal(config))
 	id := digest.FromBytes(raw)
-	must(store.CreateImage(id.Encoded(), []string{name}, top, "", &storage.ImageOptions{BigData: []storage.ImageBigDataOption{{Key: id.String(), Data: raw}}}))
+	expect.Value(store.CreateImage(id.Encoded(), []string{name}, top, "", &storage.ImageOptions{BigData: []storage.ImageBigDataOption{{Key: id.String(), Data: raw}}}))
 	return Name{name, []string{id.Encoded()}}
 }
 
 func write(t *testing.T, store storage.Store, opts WriteOptions) (path string, content []byte) {
 	path = filepath.Join(t.TempDir(), "bundle")
-	check(t, Write(t.Context(), store, path, opts))
-	return path, must(os.ReadFile(path))
+	expect.OK(t, Write(t.Context(), store, path, opts))
+	return path, expect.Value(os.ReadFile(path))
 }
 
 func refused(t *testing.T, store storage.Store, content []byte, key, want string) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "bundle")
-	check(t, os.WriteFile(path, content, 0o600))
+	expect.OK(t, os.WriteFile(path, content, 0o600))
 	if _, err := Load(t.Context(), store, path, key); err == nil || !strings.Contains(err.Error(), want) {
 		t.Fatalf("error %v, want %q", err, want)
 	}
-	if images, layers := must(store.Images()), must(store.Layers()); len(images)+len(layers) > 0 {
+	if images, layers := expect.Value(store.Images()), expect.Value(store.Layers()); len(images)+len(layers) > 0 {
 		t.Fatalf("%d images and %d layers were loaded", len(images), len(layers))
 	}
 }
@@ -133,23 +122,23 @@ func TestSinceCarriesOnlyChangedFiles(t *testing.T) {
 	if _, again := write(t, maker, first); !bytes.Equal(full, again) {
 		t.Error("the same images gave another bundle")
 	}
-	must(Load(t.Context(), site, path, ""))
+	expect.Value(Load(t.Context(), site, path, ""))
 
 	for version := range byte(2) { // the second is made since a bundle that is itself partial
 		layer := layerOf(big, noise(10+version, 900))
-		name, old := addImage(maker, fmt.Sprint("r.io/a:", version+2), base, layer), must(Open(path))
+		name, old := addImage(maker, fmt.Sprint("r.io/a:", version+2), base, layer), expect.Value(Open(path))
 		var small []byte
 		path, small = write(t, maker, WriteOptions{Names: []Name{name}, Since: []*Reader{old}})
-		check(t, old.Close())
+		expect.OK(t, old.Close())
 		if len(small) > len(full)/100 {
 			t.Errorf("the later bundle has %d bytes, and the full one %d", len(small), len(full))
 		}
 		refused(t, newStore(t), small, "", "load the earlier bundle first")
-		must(Load(t.Context(), site, path, ""))
-		if id := must(site.Image(name.Name)).ID; id != name.IDs[0] {
+		expect.Value(Load(t.Context(), site, path, ""))
+		if id := expect.Value(site.Image(name.Name)).ID; id != name.IDs[0] {
 			t.Errorf("loaded as %s, want %s", id, name.IDs[0])
 		}
-		check(t, readLayer(t.Context(), site, digest.FromBytes(layer), func(stream io.Reader) error { _, err := io.Copy(io.Discard, stream); return err }))
+		expect.OK(t, readLayer(t.Context(), site, digest.FromBytes(layer), func(stream io.Reader) error { _, err := io.Copy(io.Discard, stream); return err }))
 	}
 }
 
@@ -169,28 +158,28 @@ func TestDamageAnywhereLoadsNothing(t *testing.T) {
 func TestSignatures(t *testing.T) {
 	maker, site, dir := newStore(t), newStore(t), t.TempDir()
 	private, public, stranger := filepath.Join(dir, "key"), filepath.Join(dir, "pub"), filepath.Join(dir, "other")
-	keys := must(sigstore.GenerateKeyPair([]byte{}))
-	check(t, errors.Join(os.WriteFile(private, keys.PrivateKey, 0o600), os.WriteFile(public, keys.PublicKey, 0o600),
-		os.WriteFile(stranger, must(sigstore.GenerateKeyPair([]byte{})).PublicKey, 0o600)))
+	keys := expect.Value(sigstore.GenerateKeyPair([]byte{}))
+	expect.OK(t, errors.Join(os.WriteFile(private, keys.PrivateKey, 0o600), os.WriteFile(public, keys.PublicKey, 0o600),
+		os.WriteFile(stranger, expect.Value(sigstore.GenerateKeyPair([]byte{})).PublicKey, 0o600)))
 	name := addImage(maker, "r.io/a:1", layerOf(noise(1, 700)), layerOf(noise(2, 700)))
 	_, unsigned := write(t, maker, WriteOptions{Names: []Name{name}})
-	path, signed := write(t, maker, WriteOptions{Names: []Name{name}, Signer: must(sigstore.NewSigner(sigstore.WithPrivateKeyFile(private, []byte{})))})
+	path, signed := write(t, maker, WriteOptions{Names: []Name{name}, Signer: expect.Value(sigstore.NewSigner(sigstore.WithPrivateKeyFile(private, []byte{})))})
 	refused(t, site, unsigned, public, "not signed")
 	refused(t, site, signed, stranger, "not signed by")
 
 	// With the last layer's recipe replaced and the digests made right again, only the signature and the image's ID can tell.
-	r := must(Open(path))
+	r := expect.Value(Open(path))
 	defer r.Close()
-	body, diffs := bytes.Clone(signed[:r.bodySize]), must(r.Images[0].Config()).RootFS.DiffIDs
+	body, diffs := bytes.Clone(signed[:r.bodySize]), expect.Value(r.Images[0].Config()).RootFS.DiffIDs
 	for _, layer := range diffs[1:] {
-		copy(body[r.entries[layersDir+layer.Encoded()].offset:], must(io.ReadAll(r.section(layersDir+diffs[0].Encoded()))))
+		copy(body[r.entries[layersDir+layer.Encoded()].offset:], expect.Value(io.ReadAll(r.section(layersDir+diffs[0].Encoded()))))
 	}
 	r.Body = digest.FromBytes(body)
-	altered := append(body, must(seal{must(json.Marshal(r.Contents)), r.seal.Signature}.encode())...)
+	altered := slices.Concat(body, expect.Value(seal{expect.Value(json.Marshal(r.Contents)), r.seal.Signature}.encode()))
 	refused(t, site, altered, public, "altered, or not signed by")
 	refused(t, site, altered, "", "")
 
-	must(Load(t.Context(), site, path, public))
+	expect.Value(Load(t.Context(), site, path, public))
 	vouches := func(name, key string) bool { return Vouches(t.Context(), site, r.Images[0].ID, name, key) }
 	if !vouches(name.Name, public) || vouches("r.io/other:1", public) || vouches(name.Name, stranger) {
 		t.Error("the store must vouch for the image under its own name and key, and no other")

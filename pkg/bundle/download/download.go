@@ -21,7 +21,7 @@ import (
 	"slipway/pkg/tree"
 )
 
-// ListFile, at the top of a build context, names what to download.
+// ListFile names what to download. It is at the top of a build context.
 const ListFile = "Kubefile.downloads"
 
 // CacheKind is the kind of home.Dir.Cache that holds downloads.

@@ -84,7 +84,7 @@ func Has(files tree.Tree, name, platform string) error {
 }
 
 // PartialAdvice says how to pack an index whole.
-const PartialAdvice = "add the other platforms with `slipway registry save --all --images NAME` in the build context, and build again"
+const PartialAdvice = "build its cluster image again with --whole-indexes"
 
 // Partial reports whether name leads to an index that lacks some of its platforms, which most registries refuse to take.
 func Partial(files tree.Tree, name string) bool {

@@ -24,16 +24,10 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 	"go.podman.io/image/v5/types"
 
+	"slipway/internal/expect"
 	"slipway/pkg/bundle/registry"
 	"slipway/pkg/tree"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func check(t *testing.T, err error, want string) {
 	t.Helper()
@@ -47,19 +41,19 @@ func image(t *testing.T, name, arch, content string) tree.Tree {
 	var layer bytes.Buffer
 	out := tar.NewWriter(&layer)
 	check(t, out.WriteHeader(&tar.Header{Name: "file", Size: int64(len(content))}), "")
-	must(out.Write([]byte(content)))
+	expect.Value(out.Write([]byte(content)))
 	path, dir := filepath.Join(t.TempDir(), "layer"), t.TempDir()
 	check(t, errors.Join(out.Close(), os.WriteFile(path, layer.Bytes(), 0o600)), "")
 	config := fmt.Sprintf(`{"os":"linux","architecture":%q,"rootfs":{"type":"layers","diff_ids":[%q]}}`, arch, digest.FromBytes(layer.Bytes()))
-	must(registry.Add(dir, name, []byte(config), []registry.Layer{{Path: path, MediaType: v1.MediaTypeImageLayer}}))
-	return must(tree.Scan(dir))
+	expect.Value(registry.Add(dir, name, []byte(config), []registry.Layer{{Path: path, MediaType: v1.MediaTypeImageLayer}}))
+	return expect.Value(tree.Scan(dir))
 }
 
 func onDisk(t *testing.T, files tree.Tree) string {
 	dir := t.TempDir()
 	for _, f := range files {
 		path := filepath.Join(dir, f.Path)
-		check(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, must(f.Read()), 0o644)), "")
+		check(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, expect.Value(f.Read()), 0o644)), "")
 	}
 	return dir
 }
@@ -90,7 +84,7 @@ func serve(t *testing.T, handler http.Handler, password string) *remote {
 }
 
 func serveFiles(t *testing.T, files tree.Tree) *remote {
-	return serve(t, registry.Handler(must(os.OpenRoot(onDisk(t, files)))), "")
+	return serve(t, registry.Handler(expect.Value(os.OpenRoot(onDisk(t, files)))), "")
 }
 
 // distribution runs the real registry over dir.
@@ -98,7 +92,7 @@ func distribution(t *testing.T, dir string) http.Handler {
 	if _, err := exec.LookPath("docker-registry"); err != nil {
 		t.Skip("needs the docker-registry program")
 	}
-	work := must(os.MkdirTemp("", "registry")) // a socket's path must be short
+	work := expect.Value(os.MkdirTemp("", "registry")) // a socket's path must be short
 	t.Cleanup(func() { _ = os.RemoveAll(work) })
 	socket, config := filepath.Join(work, "socket"), filepath.Join(work, "config.yml")
 	check(t, os.WriteFile(config, fmt.Appendf(nil, "version: 0.1\nstorage: {filesystem: {rootdirectory: %q}}\nhttp: {net: unix, addr: %q, relativeurls: true}", dir, socket), 0o600), "")
@@ -123,7 +117,7 @@ func pack(t *testing.T, options registry.PackOptions, names ...string) (tree.Tre
 	}
 	dir := t.TempDir()
 	err := registry.Pack(t.Context(), dir, sources, options)
-	return must(tree.Scan(dir)), err
+	return expect.Value(tree.Scan(dir)), err
 }
 
 func trusting(platform string) registry.PackOptions {
@@ -132,8 +126,8 @@ func trusting(platform string) registry.PackOptions {
 
 // twoPlatforms returns a folder where team/app:1 is an index, and the index's digest.
 func twoPlatforms(t *testing.T) (tree.Tree, string) {
-	files := must(registry.Merge(image(t, "team/app:1", "amd64", "x86"), image(t, "team/app:1", "arm64", "arm")))
-	return files, must(registry.List(files))[0].Digest.String()
+	files := expect.Value(registry.Merge(image(t, "team/app:1", "amd64", "x86"), image(t, "team/app:1", "arm64", "arm")))
+	return files, expect.Value(registry.List(files))[0].Digest.String()
 }
 
 func TestPinnedIndexPullsFromTheRealRegistry(t *testing.T) {
@@ -141,7 +135,7 @@ func TestPinnedIndexPullsFromTheRealRegistry(t *testing.T) {
 	upstream, options := serveFiles(t, files), trusting("arm64")
 	options.CacheDir = t.TempDir()
 	pinned := "/team/app:1@" + index
-	packed := must(pack(t, options, upstream.host+pinned))
+	packed := expect.Value(pack(t, options, upstream.host+pinned))
 	check(t, registry.Has(packed, "quay.io"+pinned, "arm64"), "")
 	check(t, registry.Has(packed, "team/app:1", "arm64"), "")
 	check(t, registry.Has(packed, "quay.io"+pinned, "amd64"), "its part for amd64: not packed")
@@ -149,11 +143,11 @@ func TestPinnedIndexPullsFromTheRealRegistry(t *testing.T) {
 	check(t, registry.Has(packed, "team/app:2", "arm64"), "not packed")
 
 	upstream.Close()
-	if cached := must(pack(t, options, upstream.host+pinned)); cached.Digest() != packed.Digest() {
+	if cached := expect.Value(pack(t, options, upstream.host+pinned)); cached.Digest() != packed.Digest() {
 		t.Error("from the cache alone, the folder differs")
 	}
 	site := serve(t, distribution(t, onDisk(t, packed)), "")
-	if again := must(pack(t, trusting("arm64"), site.host+pinned)); again.Digest() != packed.Digest() {
+	if again := expect.Value(pack(t, trusting("arm64"), site.host+pinned)); again.Digest() != packed.Digest() {
 		t.Error("pulled from Distribution, the folder differs")
 	}
 }
@@ -161,15 +155,15 @@ func TestPinnedIndexPullsFromTheRealRegistry(t *testing.T) {
 func TestCacheIsUsedButNotTrusted(t *testing.T) {
 	upstream, options := serveFiles(t, image(t, "a/b:1", "amd64", "content")), trusting("amd64")
 	options.CacheDir = t.TempDir()
-	first := must(pack(t, options, upstream.host+"/a/b:1"))
-	must(pack(t, options, upstream.host+"/a/b:1"))
+	first := expect.Value(pack(t, options, upstream.host+"/a/b:1"))
+	expect.Value(pack(t, options, upstream.host+"/a/b:1"))
 	if sent := upstream.transfers.Load(); sent != 2 {
 		t.Errorf("%d blobs were sent for two packs of an image with two", sent)
 	}
 	for _, f := range first.Sub("docker/registry/v2/blobs") {
 		check(t, os.WriteFile(f.Source, bytes.Repeat([]byte("x"), int(f.Size)), 0o644), "")
 	}
-	if mended := must(pack(t, options, upstream.host+"/a/b:1")); mended.Digest() != first.Digest() {
+	if mended := expect.Value(pack(t, options, upstream.host+"/a/b:1")); mended.Digest() != first.Digest() {
 		t.Error("a blob that was changed through its hard link was packed again")
 	}
 }
@@ -179,7 +173,7 @@ func TestPackRefuses(t *testing.T) {
 	one, same, other := serveFiles(t, files), serveFiles(t, files), serveFiles(t, image(t, "a/b:1", "amd64", "other"))
 	var altered tree.Tree
 	for _, f := range files {
-		altered = append(altered, tree.Inline(f.Path, f.Mode, bytes.ReplaceAll(must(f.Read()), []byte("one"), []byte("two"))))
+		altered = append(altered, tree.Inline(f.Path, f.Mode, bytes.ReplaceAll(expect.Value(f.Read()), []byte("one"), []byte("two"))))
 	}
 	liar := serveFiles(t, altered)
 	for want, try := range map[string]struct {
@@ -212,7 +206,7 @@ func TestPackFromArchives(t *testing.T) {
 			t.Fatalf("%v: %s", err, output)
 		}
 		check(t, registry.Pack(t.Context(), dir, []registry.Source{{Name: "tool", From: from}}, trusting("amd64")), "")
-		check(t, registry.Has(must(tree.Scan(dir)), "docker.io/library/tool:latest", "amd64"), "")
+		check(t, registry.Has(expect.Value(tree.Scan(dir)), "docker.io/library/tool:latest", "amd64"), "")
 	}
 }
 
@@ -229,31 +223,31 @@ func TestPushSendsOnlyWhatIsMissing(t *testing.T) {
 		return len(sent)
 	}
 	options := trusting("amd64")
-	partial := must(pack(t, options, pinned))
+	partial := expect.Value(pack(t, options, pinned))
 	push(partial, "x509")
 	site.CA = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: private.Certificate().Raw})
 	push(partial, "authentication required")
 	site.Password = "secret"
-	if absent := must(registry.Missing(t.Context(), partial, site)); len(absent) != 2 || private.transfers.Load() != 0 {
+	if absent := expect.Value(registry.Missing(t.Context(), partial, site)); len(absent) != 2 || private.transfers.Load() != 0 {
 		t.Fatalf("missing: %v", absent)
 	}
 	push(partial, registry.PartialAdvice)
 
 	options.AllPlatforms = true
-	whole := must(pack(t, options, pinned))
+	whole := expect.Value(pack(t, options, pinned))
 	if !registry.Partial(partial, pinned) || registry.Partial(whole, pinned) {
 		t.Error("only the first folder has a part of the index")
 	}
 	if first, second, blobs := push(whole, ""), push(whole, ""), private.transfers.Load(); first != 1 || second != 0 || blobs != 4 {
 		t.Errorf("pushed %d images, then %d, in %d blobs; want 1, 0 and 4", first, second, blobs)
 	}
-	check(t, registry.Has(must(tree.Scan(dir)), "any.io/site/team/app@"+index, "arm64"), "")
+	check(t, registry.Has(expect.Value(tree.Scan(dir)), "any.io/site/team/app@"+index, "arm64"), "")
 }
 
 func TestMergeLetsTheLastWinForOnePlatform(t *testing.T) {
 	last := image(t, "a/b:1", "amd64", "new")
-	merged := must(registry.Merge(image(t, "a/b:1", "amd64", "old"), last))
-	if got, want := must(registry.List(merged))[0], must(registry.List(last))[0]; got != want {
+	merged := expect.Value(registry.Merge(image(t, "a/b:1", "amd64", "old"), last))
+	if got, want := expect.Value(registry.List(merged))[0], expect.Value(registry.List(last))[0]; got != want {
 		t.Errorf("the tag is %s, want %s", got, want)
 	}
 }

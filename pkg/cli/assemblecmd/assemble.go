@@ -2,7 +2,6 @@
 package assemblecmd
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"slipway/internal/output"
 	"slipway/pkg/assemble"
 	"slipway/pkg/cli/imagecmd"
 	"slipway/pkg/home"
@@ -18,7 +18,8 @@ import (
 )
 
 type options struct {
-	file, set, arch, tag, lock, output string
+	file, set, arch, tag, lock string
+	json                       output.JSONFlag
 }
 
 type result struct {
@@ -34,8 +35,8 @@ func Commands() []*cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "assemble NAME... | -f MANIFEST",
 		Short: "Make a Kubernetes or pod network image from pinned components",
-		Long: "Fetch the components that a manifest pins, check them against a lock file, and build the image into the store.\n\n" +
-			"The built-in manifests are " + strings.Join(names, ", ") + ".",
+		Long: "Fetch the components that a manifest pins, check them against a lock file, and\n" +
+			"build the image into the store. The built-in manifests are:\n\n  " + strings.Join(names, "\n  "),
 		Example: `  slipway assemble kubernetes:v1.34.3 kube-router:v2.1.0
   slipway assemble --set official --arch arm64 kubernetes:v1.34.3
   slipway assemble -f my-kubernetes.yaml`,
@@ -45,11 +46,12 @@ func Commands() []*cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&o.file, "file", "f", "", "`manifest` to use in place of a built-in one")
-	flags.StringVar(&o.set, "set", "", "built-in manifests to use: `official|packages` (default packages if micromamba is installed)")
-	flags.StringVar(&o.arch, "arch", runtime.GOARCH, "architecture of the hosts: `amd64|arm64`")
+	flags.StringVar(&o.set, "set", "", "`set` of built-in manifests: official, or packages (the default if micromamba is installed)")
+	flags.StringVar(&o.arch, "arch", runtime.GOARCH, "architecture of the hosts: `amd64|arm64` (default this machine's)")
+	flags.Lookup("arch").DefValue = "" // the manual is the same on every machine
 	flags.StringVarP(&o.tag, "tag", "t", "", "`name` of the image, in place of the manifest's")
 	flags.StringVar(&o.lock, "lock", "", "lock `file` (default checksums.lock beside the manifest, or in $SLIPWAY_HOME)")
-	flags.StringVarP(&o.output, "output", "o", "", "print as `json`")
+	o.json.Add(flags)
 	cmd.MarkFlagsMutuallyExclusive("file", "set")
 	imagecmd.AddStoreFlags(flags)
 	return []*cobra.Command{cmd}
@@ -61,8 +63,6 @@ func (o *options) validate(names []string) error {
 		return fmt.Errorf("give either -f MANIFEST or names among %s", strings.Join(assemble.Official.Names(), ", "))
 	case len(names) > 1 && o.tag != "":
 		return errors.New("--tag names one image: assemble them one at a time")
-	case o.output != "" && o.output != "json":
-		return errors.New("the only format for --output is json")
 	}
 	return nil
 }
@@ -128,10 +128,8 @@ func (o *options) run(cmd *cobra.Command, names []string, store *image.Store) er
 		results = append(results, result{Image: assembly.Image, ID: id, Components: assembly.Components})
 		lines.WriteString(assembly.Image + "\n")
 	}
-	if o.output == "json" {
-		encoder := json.NewEncoder(cmd.OutOrStdout())
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(results)
+	if o.json {
+		return output.JSON(cmd.OutOrStdout(), results)
 	}
 	_, err = fmt.Fprint(cmd.OutOrStdout(), lines.String())
 	return err

@@ -2,12 +2,13 @@
 package bundlecmd
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"slipway/internal/output"
 	"slipway/pkg/bundle"
 	"slipway/pkg/cli/imagecmd"
 	"slipway/pkg/cli/speccmd"
@@ -34,7 +35,7 @@ func bundleCommand() *cobra.Command {
 	}
 	var options bundle.Options
 	file, flags := speccmd.AddFileFlags(cmd), cmd.Flags()
-	output := flags.StringP("output", "o", "", "`file` to write")
+	path := flags.StringP("output", "o", "", "`file` to write")
 	flags.StringSliceVar(&options.Architectures, "arch", nil, "`architectures` of the hosts (default those among their roles, or the first image's)")
 	flags.StringArrayVar(&options.Since, "since", nil, "leave out the files of this earlier `bundle`, which the site has loaded")
 	flags.StringVar(&options.SignKey, "sign-key", "", "sign with the sigstore key in this `file`")
@@ -52,11 +53,11 @@ func bundleCommand() *cobra.Command {
 				return err
 			}
 		}
-		report, err := bundle.Create(cmd.Context(), store, cluster, *output, options)
+		report, err := bundle.Create(cmd.Context(), store, cluster, *path, options)
 		if err != nil {
 			return err
 		}
-		return printReport(cmd, *output, report)
+		return cmp.Or(printReport(cmd, *path, report), lacking(*path, report))
 	})
 	return cmd
 }
@@ -64,7 +65,7 @@ func bundleCommand() *cobra.Command {
 func verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify FILE",
-		Short: "Check that a bundle is intact and holds every image that a cluster needs",
+		Short: "Check that a bundle is intact, and all that a cluster needs",
 		Example: `  slipway verify site-1.bundle
   slipway verify site-1.bundle -f Clusterfile --key slipway.pub`,
 		Args: cobra.ExactArgs(1),
@@ -74,12 +75,10 @@ func verifyCommand() *cobra.Command {
 	var key string
 	flags.StringVar(&key, "key", "", "require the signature of the public key in this `file`")
 	flags.StringVar(&key, "public-key", "", "the same as --key")
-	format := flags.StringP("output", "o", "", "print as `json`")
+	var asJSON output.JSONFlag
+	asJSON.Add(flags)
 
 	cmd.RunE = imagecmd.WithStore(func(cmd *cobra.Command, args []string, store *image.Store) (err error) {
-		if *format != "" && *format != "json" {
-			return fmt.Errorf("-o %s: the only format is json", *format)
-		}
 		var cluster *clusterfile.Cluster
 		for _, flag := range []string{"env", "values", "set", "config-file", "tfjson"} {
 			if flags.Changed(flag) && !flags.Changed("Clusterfile") {
@@ -98,23 +97,26 @@ func verifyCommand() *cobra.Command {
 		if report.Signed && key == "" {
 			report.Warnings = append(report.Warnings, "the signature was not checked: give --key")
 		}
-		if *format == "json" {
-			encoder := json.NewEncoder(cmd.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			err = encoder.Encode(report)
+		if asJSON {
+			err = output.JSON(cmd.OutOrStdout(), report)
 		} else {
 			err = printReport(cmd, args[0], report)
 		}
-		if err != nil || len(report.Missing) == 0 {
-			return err
-		}
-		var names []string
-		for _, missing := range report.Missing {
-			names = append(names, missing.Name)
-		}
-		return fmt.Errorf("%s lacks %s", args[0], strings.Join(names, ", "))
+		return cmp.Or(err, lacking(args[0], report))
 	})
 	return cmd
+}
+
+// lacking is the failure of a bundle from which a cluster could not be made.
+func lacking(path string, report *bundle.Report) error {
+	if len(report.Missing) == 0 {
+		return nil
+	}
+	var names []string
+	for _, missing := range report.Missing {
+		names = append(names, missing.Name)
+	}
+	return fmt.Errorf("%s lacks %s", path, strings.Join(names, ", "))
 }
 
 func printReport(cmd *cobra.Command, path string, report *bundle.Report) error {

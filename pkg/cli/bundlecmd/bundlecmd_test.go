@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"slipway/internal/expect"
 	"slipway/pkg/bundle"
 	"slipway/pkg/bundle/registry"
 	"slipway/pkg/cli/bundlecmd"
@@ -23,13 +24,6 @@ import (
 func TestMain(m *testing.M) {
 	image.Reexec()
 	os.Exit(m.Run())
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 // workplace is a folder with a store, beside a server that has the container images web:1 and web:2 and any downloads.
@@ -47,16 +41,16 @@ func newWorkplace(t *testing.T) workplace {
 	var folders []tree.Tree
 	for _, arch := range []string{"amd64", "arm64"} {
 		for _, tag := range []string{"1", "2"} {
-			must(registry.Add(arch, "team/web:"+tag, fmt.Appendf(nil, `{"os":"linux","architecture":%q,"author":%q}`, arch, tag), nil))
+			expect.Value(registry.Add(arch, "team/web:"+tag, fmt.Appendf(nil, `{"os":"linux","architecture":%q,"author":%q}`, arch, tag), nil))
 		}
-		folders = append(folders, must(tree.Scan(arch)))
+		folders = append(folders, expect.Value(tree.Scan(arch)))
 	}
 	w := workplace{T: t}
-	for _, f := range must(registry.Merge(folders...)) {
-		w.write("upstream/"+f.Path, string(must(f.Read())))
+	for _, f := range expect.Value(registry.Merge(folders...)) {
+		w.write("upstream/"+f.Path, string(expect.Value(f.Read())))
 	}
 	routes := http.NewServeMux()
-	routes.Handle("/v2/", registry.Handler(must(os.OpenRoot(must(filepath.Abs("upstream"))))))
+	routes.Handle("/v2/", registry.Handler(expect.Value(os.OpenRoot(expect.Value(filepath.Abs("upstream"))))))
 	routes.Handle("/", http.FileServer(http.Dir("downloads")))
 	server := httptest.NewServer(routes)
 	t.Cleanup(server.Close)
@@ -65,8 +59,8 @@ func newWorkplace(t *testing.T) workplace {
 }
 
 func (w workplace) write(name, text string) {
-	must(0, os.MkdirAll(filepath.Dir(name), 0o755))
-	must(0, os.WriteFile(name, []byte(text), 0o644))
+	expect.Value(0, os.MkdirAll(filepath.Dir(name), 0o755))
+	expect.Value(0, os.WriteFile(name, []byte(text), 0o644))
 }
 
 // run fails the test unless the command's output and error together hold want, and it fails exactly if it should.
@@ -77,7 +71,7 @@ func (w workplace) run(line string, fails bool, want string) {
 	var output bytes.Buffer
 	root.SetOut(&output)
 	root.SetErr(&output)
-	root.SetArgs(append(strings.Fields(line), "--root", must(filepath.Abs("store")), "--insecure-registry", w.upstream))
+	root.SetArgs(append(strings.Fields(line), "--root", expect.Value(filepath.Abs("store")), "--insecure-registry", w.upstream))
 	if err := root.ExecuteContext(w.Context()); (err != nil) != fails || !strings.Contains(output.String(), want) {
 		w.Fatalf("slipway %s: error %v, want %q in\n%s", line, err, want, &output)
 	}
@@ -102,10 +96,11 @@ func TestVerifyNamesWhatTheClusterfileCallsForInVain(t *testing.T) {
 	const config = "---\napiVersion: apps.sealos.io/v1beta1\nkind: Config\nmetadata: {name: x}\nspec:\n  path: manifests/x.yaml\n  data: "
 	w.clusterfile("Clusterfile", "amd64", "  image: ['app:v1']\n  env: [DB_PASSWORD=hunter2-db, COLOUR=green]\n"+config+"'password: hunter2-config'")
 	w.run("bundle -o full", false, "leaves out, as secret, the Config for manifests/x.yaml, the variable DB_PASSWORD")
-	if content := string(must(os.ReadFile("full"))); strings.Contains(content, "hunter2") || !strings.Contains(content, "green") {
+	if content := string(expect.Value(os.ReadFile("full"))); strings.Contains(content, "hunter2") || !strings.Contains(content, "green") {
 		t.Error("the bundle must carry the plain variables, and no secret")
 	}
 	w.run("verify full", false, "1 cluster images, 1 container images, nothing missing")
+	w.run("bundle -o short -e TAG=2", true, "short lacks "+w.upstream+"/team/web:2")
 	w.run("verify full -f Clusterfile -e TAG=2", true, "missing: "+w.upstream+"/team/web:2 (not packed)\n    needed by app:v1, charts/web/templates/pod.yaml")
 	for _, try := range [][3]string{
 		{"amd64", "  image: ['app:v1']\n" + config + "'{kind: Pod, spec: {containers: [{image: r.io/extra:1}]}}'", "lacks r.io/extra:1"},
@@ -126,7 +121,7 @@ func TestSignedBundleForTwoArchitectures(t *testing.T) {
 	w := newWorkplace(t)
 	w.application("--platform linux/amd64,linux/arm64")
 	w.clusterfile("Clusterfile", "amd64", "  image: ['app:v1']")
-	must(0, image.GenerateKeyPair("key", "pub", []byte("words")))
+	expect.Value(0, image.GenerateKeyPair("key", "pub", []byte("words")))
 	w.write("passphrase", "words")
 	w.run("bundle -o plain", false, "nothing missing")
 	w.run("verify plain --key pub", true, "not signed")
@@ -134,22 +129,38 @@ func TestSignedBundleForTwoArchitectures(t *testing.T) {
 	w.run("verify signed --key pub", false, "nothing missing")
 
 	var ids [2]string
-	for i, options := range []image.Options{{Root: must(filepath.Abs("store"))}, {Root: t.TempDir(), PublicKey: "pub"}} {
-		store := must(image.Open(options))
+	for i, options := range []image.Options{{Root: expect.Value(filepath.Abs("store"))}, {Root: t.TempDir(), PublicKey: "pub"}} {
+		store := expect.Value(image.Open(options))
 		if options.PublicKey != "" {
-			if loaded := must(bundle.Load(t.Context(), store, "signed", "pub")); loaded.Cluster.Images[0].Ref != "app:v1" {
+			if loaded := expect.Value(bundle.Load(t.Context(), store, "signed", "pub")); loaded.Cluster.Images[0].Ref != "app:v1" {
 				t.Errorf("the bundle carries %+v", loaded.Cluster)
 			}
 		}
 		for _, arch := range []string{"amd64", "arm64"} {
-			mounted := must(store.Mount(t.Context(), "app:v1", arch))
-			must(0, registry.Has(mounted.Files.Sub(registry.Folder), "team/web:1", arch))
+			mounted := expect.Value(store.Mount(t.Context(), "app:v1", arch))
+			expect.Value(0, registry.Has(mounted.Files.Sub(registry.Folder), "team/web:1", arch))
 			ids[i] += mounted.ID
 		}
-		must(0, store.Close())
+		expect.Value(0, store.Close())
 	}
 	if ids[0] != ids[1] {
 		t.Errorf("built %s, loaded %s", ids[0], ids[1])
+	}
+}
+
+func TestWholeIndexesPacksEveryPlatformOfAPinnedImage(t *testing.T) {
+	w := newWorkplace(t)
+	pinned := w.upstream + "/team/web@" + expect.Value(registry.List(expect.Value(tree.Scan("upstream"))))[0].Digest.String()
+	w.write("app/Kubefile", "FROM scratch\nCOPY . .\n")
+	w.write("app/images/shim/list", pinned)
+	w.run("build -t part app", false, "packed")
+	w.run("build -t whole --whole-indexes app", false, "packed")
+	store := expect.Value(image.Open(image.Options{Root: expect.Value(filepath.Abs("store"))}))
+	defer store.Close()
+	for name, want := range map[string]bool{"part": true, "whole": false} {
+		if got := registry.Partial(expect.Value(store.Mount(t.Context(), name, "")).Files.Sub(registry.Folder), pinned); got != want {
+			t.Errorf("%s lacks some platforms: %t", name, got)
+		}
 	}
 }
 
@@ -158,7 +169,7 @@ func TestRegistrySave(t *testing.T) {
 	w.write("context/images/shim/list", w.upstream+"/team/web:1")
 	w.run("registry save --arch arm64 --images "+w.upstream+"/team/web:2 context", false, "packed")
 	for _, name := range []string{"team/web:1", "team/web:2"} {
-		if err := registry.Has(must(tree.Scan("registry")), name, "arm64"); err != nil {
+		if err := registry.Has(expect.Value(tree.Scan("registry")), name, "arm64"); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

@@ -22,7 +22,7 @@ func copyCommand() *cobra.Command {
 	return copying(&cobra.Command{
 		Use:     "copy IMAGE REGISTRY",
 		Short:   "Copy a container image to another registry",
-		Example: "  slipway registry copy -a docker.io/library/nginx:1.27 registry.example.com:5000",
+		Example: "  slipway registry copy -a nginx:1.27 registry.example.com:5000",
 	}, func(_ *cobra.Command, _ *types.SystemContext, name string) ([]string, error) {
 		return []string{name}, nil
 	})
@@ -32,7 +32,7 @@ func syncCommand() *cobra.Command {
 	return copying(&cobra.Command{
 		Use:     "sync SOURCE REGISTRY",
 		Short:   "Copy every tagged image of one registry to another",
-		Example: "  slipway registry sync --insecure-registry 127.0.0.1:5000 127.0.0.1:5000 registry.example.com",
+		Example: "  slipway registry sync 127.0.0.1:5000 registry.example.com \\\n    --insecure-registry 127.0.0.1:5000",
 	}, catalogue)
 }
 

@@ -32,9 +32,10 @@ func registryCommand() *cobra.Command {
 func saveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "save [CONTEXT]",
-		Short: "Pull the container images of a build context, or those named, into a registry folder",
+		Short: "Pull container images into a registry folder",
 		Example: `  slipway registry save --registry-dir registry .
-  slipway registry save --images nginx:1.27 --tars oci-archive:tool.tar@team/tool:v1`,
+  slipway registry save --images nginx:1.27 \
+    --tars oci-archive:tool.tar@team/tool:v1`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	var options registry.PackOptions
@@ -90,7 +91,7 @@ func scanContext(cmd *cobra.Command, dir string) ([]scan.Image, error) {
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "filesystem FOLDER",
-		Short:   "Serve a registry folder for pulling, over plain HTTP and without a password",
+		Short:   "Serve a registry folder, over plain HTTP and without a password",
 		Example: "  slipway registry serve filesystem -p 5000 registry",
 		Args:    cobra.ExactArgs(1),
 	}

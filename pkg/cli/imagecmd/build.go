@@ -21,6 +21,7 @@ type buildFlags struct {
 	buildah    buildahcli.BuildOptions
 	saveImages bool
 	maxPulls   int
+	whole      bool
 	// broken is a fault in containers.conf, which gives some defaults. Only a build should fail for it.
 	broken error
 }
@@ -58,6 +59,7 @@ func newBuildFlags(flags *pflag.FlagSet) *buildFlags {
 	}
 	flags.BoolVar(&f.saveImages, "save-image", true, "pack the container images that the context names")
 	flags.IntVar(&f.maxPulls, "max-pull-procs", 5, "container images to pull at once")
+	flags.BoolVar(&f.whole, "whole-indexes", false, "pack all platforms of a container image that is pinned by digest, as most private registries require")
 	return f
 }
 
@@ -96,7 +98,7 @@ func (f *buildFlags) run(cmd *cobra.Command, contextDir string, build func(image
 		b.Out, b.Err, b.ReportWriter = log, log, log
 	}
 
-	options := image.BuildOptions{Context: b.ContextDirectory, Tags: flags.Tag, SaveImages: f.saveImages, MaxPulls: f.maxPulls, Buildah: b}
+	options := image.BuildOptions{Context: b.ContextDirectory, Tags: flags.Tag, SaveImages: f.saveImages, MaxPulls: f.maxPulls, WholeIndexes: f.whole, Buildah: b}
 	if named {
 		options.Files = files
 	}
@@ -143,7 +145,7 @@ func mergeCommand() *cobra.Command {
 		Args:    cobra.MinimumNArgs(1),
 	}
 	flags := newBuildFlags(cmd.Flags())
-	for _, name := range []string{"file", "build-arg", "target", "save-image", "max-pull-procs"} {
+	for _, name := range []string{"file", "build-arg", "target", "save-image", "max-pull-procs", "whole-indexes"} {
 		_ = cmd.Flags().MarkHidden(name)
 	}
 	_ = cmd.MarkFlagRequired("tag")

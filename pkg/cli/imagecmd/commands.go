@@ -2,7 +2,6 @@
 package imagecmd
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -34,7 +33,7 @@ func AddStoreFlags(flags *pflag.FlagSet) {
 	store.String("storage-driver", "", "storage `driver`, such as overlay or vfs")
 	store.StringArray("storage-opt", nil, "`option` of the storage driver")
 	store.VisitAll(func(flag *pflag.Flag) { flag.Hidden = flag.Name != "root" })
-	store.StringSlice("insecure-registry", nil, "reach the registry `host[:port]` without verifying TLS")
+	store.StringSlice("insecure-registry", nil, "reach the registry at `host`[:port] without verifying TLS")
 	flags.AddFlagSet(store)
 }
 
@@ -69,27 +68,6 @@ func WithStore(run func(cmd *cobra.Command, args []string, store *image.Store) e
 		}
 		return errors.Join(run(cmd, args, store), store.Close())
 	}
-}
-
-// jsonFlag is -o, whose one value is json.
-type jsonFlag bool
-
-func (f *jsonFlag) add(flags *pflag.FlagSet) { flags.VarP(f, "output", "o", "print as json") }
-func (f *jsonFlag) Type() string             { return "json" }
-func (f *jsonFlag) String() string           { return "" }
-
-func (f *jsonFlag) Set(value string) error {
-	if *f = value == "json"; !*f {
-		return errors.New("the only format is json")
-	}
-	return nil
-}
-
-func printJSON[T any](cmd *cobra.Command, value T) error {
-	encoder := json.NewEncoder(cmd.OutOrStdout())
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
 }
 
 func printLines(cmd *cobra.Command, lines ...string) error {

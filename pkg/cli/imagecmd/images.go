@@ -12,6 +12,7 @@ import (
 	"go.podman.io/common/pkg/report"
 	"go.podman.io/image/v5/docker/reference"
 
+	"slipway/internal/output"
 	"slipway/pkg/image"
 )
 
@@ -23,7 +24,7 @@ type imageRow struct {
 
 type imagesFlags struct {
 	all, digests, history, noHeading, noTrunc, quiet bool
-	json                                             jsonFlag
+	json                                             output.JSONFlag
 	filters                                          []string
 	format                                           string
 }
@@ -47,7 +48,7 @@ func imagesCommand() *cobra.Command {
 	flags.BoolVarP(&f.noHeading, "noheading", "n", false, "leave out the headings")
 	flags.BoolVar(&f.noTrunc, "no-trunc", false, "show whole IDs")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print only IDs")
-	f.json.add(flags)
+	f.json.Add(flags)
 	cmd.MarkFlagsMutuallyExclusive("quiet", "format", "json", "output")
 	return cmd
 }
@@ -68,7 +69,7 @@ func (f *imagesFlags) run(cmd *cobra.Command, args []string, store *image.Store)
 		return fmt.Errorf("%s: %w", args[0], image.ErrNotFound)
 	}
 	if bool(f.json) || f.format == "json" {
-		return printJSON(cmd, images)
+		return output.JSON(cmd.OutOrStdout(), images)
 	}
 	var rows []imageRow
 	for _, img := range images {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.podman.io/common/pkg/report"
 
+	"slipway/internal/output"
 	"slipway/pkg/image"
 )
 
@@ -43,14 +44,14 @@ func inspectCommand() *cobra.Command {
 	flags.StringVarP(&format, "format", "f", "", "cyclonedx, or a Go `template`")
 	addPlatformFlags(flags)
 	AddPublicKeyFlag(flags)
-	new(jsonFlag).add(flags)
+	new(output.JSONFlag).Add(flags)
 	return cmd
 }
 
 func printReport(cmd *cobra.Command, found *image.Report, format string) error {
 	switch format {
 	case "", "json":
-		return printJSON(cmd, found)
+		return output.JSON(cmd.OutOrStdout(), found)
 	case "cyclonedx":
 		if len(found.Warnings) > 0 {
 			return fmt.Errorf("the list would be incomplete: %s", found.Warnings[0])

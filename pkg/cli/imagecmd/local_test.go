@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/CycloneDX/cyclonedx-go"
+
+	"slipway/internal/expect"
 )
 
 func TestListTagAndRemove(t *testing.T) {
@@ -38,7 +40,7 @@ func TestSaveAndLoadThroughAPipe(t *testing.T) {
 	from.build("-t a:1", "a")
 	from.build("-t b:1", "b")
 	archive, err := from.command("save a:1 b:1").Output()
-	check(t, err)
+	expect.OK(t, err)
 	load := to.command("load")
 	load.Stdin = strings.NewReader(string(archive))
 	if out, err := load.Output(); err != nil || string(out) != "Loaded image: localhost/a:1\nLoaded image: localhost/b:1\n" {
@@ -96,12 +98,12 @@ func (m *machine) startHolding(ref string) (*exec.Cmd, string) {
 	holder := m.command("hold " + ref)
 	holder.Stderr = os.Stderr
 	_, err := holder.StdinPipe()
-	check(m.T, err)
+	expect.OK(m.T, err)
 	out, err := holder.StdoutPipe()
-	check(m.T, err)
-	check(m.T, holder.Start())
+	expect.OK(m.T, err)
+	expect.OK(m.T, holder.Start())
 	line, err := bufio.NewReader(out).ReadString('\n')
-	check(m.T, err)
+	expect.OK(m.T, err)
 	return holder, line
 }
 
@@ -114,7 +116,7 @@ func TestAKilledProcessLeavesTheStoreUsable(t *testing.T) {
 	holder, _ := m.startHolding("app")
 	m.prints("hold app", "0 x")
 	m.fails("rmi app", "another slipway is using it")
-	check(t, holder.Process.Kill())
+	expect.OK(t, holder.Process.Kill())
 	_ = holder.Wait()
 	m.prints("hold app", "0 x")
 	m.run("rmi app")
@@ -129,9 +131,9 @@ func TestWithoutRoot(t *testing.T) {
 	}
 	const nobody = 65534
 	m := newMachine(t, noHub)
-	check(t, os.Chmod(filepath.Dir(m.dir), 0o755))
-	check(t, exec.Command("cp", m.program, m.dir+"/slipway").Run())
-	check(t, exec.Command("chown", "-R", "65534:65534", m.dir).Run())
+	expect.OK(t, os.Chmod(filepath.Dir(m.dir), 0o755))
+	expect.OK(t, exec.Command("cp", m.program, m.dir+"/slipway").Run())
+	expect.OK(t, exec.Command("chown", "-R", "65534:65534", m.dir).Run())
 	m.program, m.user = m.dir+"/slipway", &syscall.Credential{Uid: nobody, Gid: nobody}
 
 	id := m.build("-t app", "x")
@@ -164,7 +166,7 @@ CMD ["helm install site charts/site --set tag=$(TAG)"]`,
 	var digests []string
 	for _, arch := range []string{"amd64", "arm64"} {
 		var bom cyclonedx.BOM
-		check(t, json.Unmarshal([]byte(m.run("inspect -f cyclonedx --arch "+arch+" site")), &bom))
+		expect.OK(t, json.Unmarshal([]byte(m.run("inspect -f cyclonedx --arch "+arch+" site")), &bom))
 		var got []string
 		for _, c := range *bom.Components {
 			got = append(got, c.Name+" "+c.Version)

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/crypto/bcrypt"
 
+	"slipway/internal/expect"
 	"slipway/pkg/image"
 )
 
@@ -54,13 +55,6 @@ func hold(cmd *cobra.Command, args []string) error {
 	return err
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // machine is a user with a store and a working folder of their own. Its docker.io is hub.
 type machine struct {
 	*testing.T
@@ -71,7 +65,7 @@ type machine struct {
 func newMachine(t *testing.T, hub string) *machine {
 	t.Helper()
 	program, err := os.Executable()
-	check(t, err)
+	expect.OK(t, err)
 	m := &machine{T: t, dir: t.TempDir(), program: program}
 	m.write(map[string]string{
 		"run/.keep":       "",
@@ -88,15 +82,15 @@ func (m *machine) write(files map[string]string) {
 	m.Helper()
 	for name, content := range files {
 		path := filepath.Join(m.dir, name)
-		check(m.T, os.MkdirAll(filepath.Dir(path), 0o755))
-		check(m.T, os.WriteFile(path, []byte(content), 0o644))
+		expect.OK(m.T, os.MkdirAll(filepath.Dir(path), 0o755))
+		expect.OK(m.T, os.WriteFile(path, []byte(content), 0o644))
 	}
 }
 
 func (m *machine) read(name string) string {
 	m.Helper()
 	content, err := os.ReadFile(filepath.Join(m.dir, name))
-	check(m.T, err)
+	expect.OK(m.T, err)
 	return string(content)
 }
 
@@ -151,28 +145,28 @@ func startRegistry(t *testing.T, password string) string {
 		t.Skip("docker-registry is not installed")
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	expect.OK(t, err)
 	address, dir := listener.Addr().String(), t.TempDir()
-	check(t, listener.Close())
+	expect.OK(t, listener.Close())
 	config := fmt.Sprintf("version: 0.1\nstorage: {filesystem: {rootdirectory: %s/data}}\nhttp: {addr: %q}\n", dir, address)
 	if password != "" {
 		hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost)
-		check(t, err)
-		check(t, os.WriteFile(dir+"/htpasswd", append([]byte("alice:"), hash...), 0o600))
+		expect.OK(t, err)
+		expect.OK(t, os.WriteFile(dir+"/htpasswd", append([]byte("alice:"), hash...), 0o600))
 		config += fmt.Sprintf("auth: {htpasswd: {realm: test, path: %s/htpasswd}}\n", dir)
 	}
-	check(t, os.WriteFile(dir+"/config.yml", []byte(config), 0o600))
+	expect.OK(t, os.WriteFile(dir+"/config.yml", []byte(config), 0o600))
 	server := exec.CommandContext(t.Context(), "docker-registry", "serve", dir+"/config.yml")
-	check(t, server.Start())
+	expect.OK(t, server.Start())
 	t.Cleanup(func() { _ = server.Wait() })
 
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	for poll := time.Tick(10 * time.Millisecond); ; <-poll {
 		if conn, err := net.Dial("tcp", address); err == nil {
-			check(t, conn.Close())
+			expect.OK(t, conn.Close())
 			return address
 		}
-		check(t, ctx.Err())
+		expect.OK(t, ctx.Err())
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.podman.io/common/libimage"
 
+	"slipway/internal/output"
 	"slipway/pkg/image"
 )
 
@@ -194,7 +195,7 @@ func manifestInspectCommand() *cobra.Command {
 		RunE:    WithStore(printManifest),
 	}
 	addAccessFlags(cmd.Flags())
-	new(jsonFlag).add(cmd.Flags())
+	new(output.JSONFlag).Add(cmd.Flags())
 	return cmd
 }
 
@@ -207,7 +208,7 @@ func printManifest(cmd *cobra.Command, args []string, store *image.Store) error 
 	if err != nil {
 		return err
 	}
-	return printJSON(cmd, json.RawMessage(raw))
+	return output.JSON(cmd.OutOrStdout(), json.RawMessage(raw))
 }
 
 func manifestExistsCommand() *cobra.Command {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"slipway/internal/output"
 	"slipway/pkg/home"
 	"slipway/pkg/lab"
 )
@@ -23,8 +24,8 @@ func Commands() []*cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "lab",
 		Short: "Make disposable hosts on this machine",
-		Long: "A lab is a set of Debian hosts with systemd and sshd, on a network with no way out.\n" +
-			"Host I is nodeI, at 10.77.0.(10+I). It needs root, runc and mmdebstrap.",
+		Long: "A lab is a set of Debian hosts with systemd and sshd, on a network with no way\n" +
+			"out. Host I is nodeI, at 10.77.0.(10+I). It needs root, runc and mmdebstrap.",
 		Example: "  slipway lab up 3\n  slipway lab ssh 1\n  slipway lab down",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
@@ -58,7 +59,7 @@ func withLab(run func(cmd *cobra.Command, l *lab.Lab, args []string) error) func
 func upCommand() *cobra.Command {
 	var options lab.Options
 	var rate string
-	var format outputFormat
+	var asJSON output.JSONFlag
 	cmd := &cobra.Command{
 		Use:     "up [N]",
 		Short:   "Start N hosts (3 unless told), or grow a running lab to N",
@@ -81,7 +82,7 @@ func upCommand() *cobra.Command {
 			if _, err := l.Up(cmd.Context(), n, options); err != nil {
 				return err
 			}
-			return printStatus(cmd.OutOrStdout(), l, format)
+			return printStatus(cmd.OutOrStdout(), l, asJSON)
 		}),
 	}
 	flags := cmd.Flags()
@@ -91,7 +92,7 @@ func upCommand() *cobra.Command {
 	flags.BoolVar(&options.SecondNetwork, "second-network", false, "add eth1, in 10.78.0.0/24")
 	flags.BoolVar(&options.NoDefaultRoute, "no-default-route", false, "give the hosts no default route")
 	flags.BoolVar(&options.JumpHost, "jump-host", false, "make the hosts reachable only through a jump host, 10.76.0.10")
-	format.addTo(cmd)
+	asJSON.Add(cmd.Flags())
 	return cmd
 }
 

@@ -22,7 +22,7 @@ func runLab(t *testing.T, args string) (string, error) {
 func TestBadArguments(t *testing.T) {
 	t.Setenv("SLIPWAY_HOME", t.TempDir())
 	for args, want := range map[string]string{
-		"up many": "not a number", "up 0": "1 to 240", "up --rate fast": "1gbit", "up -o xml": "text or json",
+		"up many": "not a number", "up 0": "1 to 240", "up --rate fast": "1gbit", "up -o xml": "only format is json",
 		"stop x": "not a host", "ssh 1": "not up", "exec -- true": "not up", "status --name a/b": "cannot name a lab", "nosuch": "unknown command",
 	} {
 		if _, err := runLab(t, args); err == nil || !strings.Contains(err.Error(), want) {

@@ -1,32 +1,15 @@
 package labcmd
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
+	"slipway/internal/output"
 	"slipway/pkg/lab"
 )
-
-// outputFormat is the value of -o.
-type outputFormat string
-
-func (f *outputFormat) String() string { return string(*f) }
-func (f *outputFormat) Type() string   { return "format" }
-
-func (f *outputFormat) Set(value string) error {
-	if value != "json" && value != "text" {
-		return errors.New("use text or json")
-	}
-	*f = outputFormat(value)
-	return nil
-}
-
-func (f *outputFormat) addTo(cmd *cobra.Command) { cmd.Flags().VarP(f, "output", "o", "text or json") }
 
 type status struct {
 	Name       string     `json:"name"`
@@ -37,21 +20,21 @@ type status struct {
 }
 
 func statusCommand() *cobra.Command {
-	var format outputFormat
+	var asJSON output.JSONFlag
 	cmd := &cobra.Command{
 		Use:     "status",
 		Short:   "List the lab's hosts and the key that logs in to them",
 		Example: "  slipway lab status -o json",
 		Args:    cobra.NoArgs,
 		RunE: withLab(func(cmd *cobra.Command, l *lab.Lab, _ []string) error {
-			return printStatus(cmd.OutOrStdout(), l, format)
+			return printStatus(cmd.OutOrStdout(), l, asJSON)
 		}),
 	}
-	format.addTo(cmd)
+	asJSON.Add(cmd.Flags())
 	return cmd
 }
 
-func printStatus(out io.Writer, l *lab.Lab, format outputFormat) (err error) {
+func printStatus(out io.Writer, l *lab.Lab, asJSON output.JSONFlag) (err error) {
 	s := status{Name: l.Name(), Key: l.KeyFile(), KnownHosts: l.KnownHosts()}
 	if s.Hosts, err = l.Hosts(); err != nil {
 		return err
@@ -62,10 +45,8 @@ func printStatus(out io.Writer, l *lab.Lab, format outputFormat) (err error) {
 	if s.BytesSent, err = l.BytesSent(); err != nil {
 		return err
 	}
-	if format == "json" {
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(s)
+	if asJSON {
+		return output.JSON(out, s)
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "HOST\tADDRESS\tIPV6\tSTATE")

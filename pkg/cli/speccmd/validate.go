@@ -2,13 +2,13 @@
 package speccmd
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
+	"slipway/internal/output"
 	"slipway/pkg/clusterfile"
 	"slipway/pkg/strictyaml"
 )
@@ -67,7 +67,5 @@ func printVerdict(out io.Writer, cluster *clusterfile.Cluster, failure error) er
 	} else if !errors.As(failure, &v.Problems) {
 		v.Problems = strictyaml.Problems{{Message: failure.Error()}}
 	}
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(v)
+	return output.JSON(out, v)
 }
