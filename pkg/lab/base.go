@@ -26,18 +26,30 @@ systemctl --quiet mask systemd-binfmt.service proc-sys-fs-binfmt_misc.automount 
 printf '[Journal]\nReadKMsg=no\n' >/etc/systemd/journald.conf
 rm -f /etc/ssh/ssh_host_* /etc/machine-id /var/lib/dbus/machine-id /etc/resolv.conf /etc/hostname
 `
+	// extraSetup leaves the services of further packages for the user to start, on the hosts that need them.
+	extraSetup = `find /etc/systemd/system/multi-user.target.wants -type l ! -name 'ssh.*' -delete
+`
 )
+
+// recipe is what a lab's Debian is made from.
+func (s *state) recipe() (packages, setup string) {
+	if s.Options.Packages == "" {
+		return basePackages, baseSetup
+	}
+	return basePackages + "," + s.Options.Packages, baseSetup + extraSetup
+}
 
 // basePath is where the hosts' shared file system is: the one that a lab
 // recorded, or else the one for today's recipe. It is shared by the whole
 // machine, since it takes long to make and a lab is often given a new home.
-func basePath(recorded string) string {
+func (s *state) basePath() string {
+	packages, setup := s.recipe()
 	cache := cmp.Or(os.Getenv("SLIPWAY_LAB_CACHE"), "/var/cache/slipway-lab")
-	return cmp.Or(recorded, filepath.Join(cache, baseSuite+"-"+string(tree.Sum([]byte(basePackages + baseSetup))[:12])))
+	return cmp.Or(s.Base, filepath.Join(cache, baseSuite+"-"+string(tree.Sum([]byte(packages + setup))[:12])))
 }
 
-func ensureBase(ctx context.Context, recorded string, progress io.Writer) (string, error) {
-	base, err := realPath(basePath(recorded))
+func (s *state) ensureBase(ctx context.Context, progress io.Writer) (string, error) {
+	base, err := realPath(s.basePath())
 	if err != nil {
 		return "", err
 	}
@@ -53,7 +65,8 @@ func ensureBase(ctx context.Context, recorded string, progress io.Writer) (strin
 		if err := removeTree(partial); err != nil {
 			return err
 		}
-		args := []string{"--mode=root", "--variant=minbase", "--include=" + basePackages, baseSuite, partial}
+		packages, setup := s.recipe()
+		args := []string{"--mode=root", "--variant=minbase", "--include=" + packages, baseSuite, partial}
 		if mirror := os.Getenv("SLIPWAY_LAB_MIRROR"); mirror != "" {
 			args = append(args, mirror)
 		}
@@ -63,7 +76,7 @@ func ensureBase(ctx context.Context, recorded string, progress io.Writer) (strin
 		if err := run(bootstrap); err != nil {
 			return fmt.Errorf("installing Debian, which needs the package debian-archive-keyring and a mirror (SLIPWAY_LAB_MIRROR names another): %w", err)
 		}
-		if err := run(inRoot(ctx, partial, "/bin/sh", "-ec", baseSetup)); err != nil {
+		if err := run(inRoot(ctx, partial, "/bin/sh", "-ec", setup)); err != nil {
 			return err
 		}
 		return os.Rename(partial, base)

@@ -111,7 +111,7 @@ func (l *Lab) Up(ctx context.Context, n int, options Options) ([]Host, error) {
 		if err := checkMachine(s); err != nil {
 			return err
 		}
-		if s.Base, err = ensureBase(ctx, s.Base, l.Progress); err != nil {
+		if s.Base, err = s.ensureBase(ctx, l.Progress); err != nil {
 			return err
 		}
 		if err := l.save(s); err != nil {

@@ -26,7 +26,7 @@ const (
 // checkMachine says what this machine lacks for a lab, before anything is made.
 func checkMachine(s *state) error {
 	programs := []string{"runc", "nsenter"}
-	if _, err := os.Stat(basePath(s.Base)); err != nil {
+	if _, err := os.Stat(s.basePath()); err != nil {
 		programs = append(programs, "mmdebstrap")
 	}
 	if s.Options.Internet {

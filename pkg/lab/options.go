@@ -27,6 +27,8 @@ type Options struct {
 	RootPassword string `json:"rootPassword,omitempty"`
 	// OpsPassword lets ops log in by password too, and makes sudo ask for it.
 	OpsPassword string `json:"opsPassword,omitempty"`
+	// Packages are further Debian packages for every host, with commas between. Their services are not started.
+	Packages string `json:"packages,omitempty"`
 }
 
 func (o Options) validate() error {
