@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-//go:embed starters
+//go:embed all:starters
 var starters embed.FS
 
 func initCommand() *cobra.Command {
