@@ -48,9 +48,9 @@ compat:
 	$(GO_RUN) ./test/compat '$(or $(CATALOGUE),$(error name a folder of applications: make compat CATALOGUE=DIR))'
 
 export PEER PEER_IMAGE ROWS RUNS
-bench: packages-test build
-	scripts/as-root $(PROGRAM) assemble $(CURRENT_IMAGES)
-	SLIPWAY_TEST_PROGRAM=$(PROGRAM) $(GO_RUN) -exec $(CURDIR)/scripts/as-root ./test/bench
+bench: packages-demo build
+	scripts/as-root $(PROGRAM) assemble $(ALL_IMAGES)
+	PROGRAM=$(PROGRAM) $(GO_RUN) -exec $(CURDIR)/scripts/as-root ./test/bench
 
 docs:
 	$(GO_RUN) ./cmd/slipway-docs markdown docs/commands.md
