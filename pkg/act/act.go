@@ -165,8 +165,8 @@ func (d doing) ask(ctx context.Context, api *kube.Client, action plan.Action) er
 		return d.markNode(ctx, api, a)
 	case plan.KeepNodes:
 		return api.KeepNodes(ctx, a.Names)
-	case plan.TuneDNS:
-		return api.TuneDNS(ctx)
+	case plan.InstallDNS:
+		return d.installDNS(ctx, api, a)
 	case plan.RestartProxy:
 		return api.RestartProxy(ctx, a.Revision)
 	case plan.DeleteObjects:

@@ -1,6 +1,7 @@
 package act
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,15 +62,39 @@ func (d doing) configure(ctx context.Context, a plan.Configure) error {
 	return err
 }
 
-func (d doing) pull(ctx context.Context, a plan.Pull) error {
-	list, err := d.host.Output(ctx, node.Command{Argv: []string{a.Kubeadm, "config", "images", "list", "--config", a.ConfigPath}})
+// listImages asks kubeadm for its images, and keeps those whose names have one of the words.
+func (d doing) listImages(ctx context.Context, kubeadm, configPath string, words ...string) ([]string, error) {
+	list, err := d.host.Output(ctx, node.Command{Argv: []string{kubeadm, "config", "images", "list", "--config", configPath}})
+	return slices.DeleteFunc(strings.Fields(string(list)), func(image string) bool {
+		return !slices.ContainsFunc(words, func(word string) bool { return strings.Contains(path.Base(image), word) })
+	}), err
+}
+
+func (d doing) installDNS(ctx context.Context, api *kube.Client, a plan.InstallDNS) error {
+	// kubeadm makes the Service last. Without it, what is there is the start of an earlier try.
+	service := kube.Object{Version: "v1", Resource: "services", Namespace: kube.DNS().Namespace, Name: "kube-dns"}
+	if missing, err := api.Missing(ctx, []kube.Object{service}); err == nil && len(missing) > 0 {
+		if err := api.Delete(ctx, []kube.Object{kube.DNS()}); err != nil {
+			return err
+		}
+	}
+	err := d.do(ctx, a.Phase)
+	var images []string
+	// kubeadm will not touch a CoreDNS that is newer than any it knows, so then only the image changes.
+	if exit, ok := errors.AsType[*node.ExitError](err); ok && strings.Contains(exit.Output, "unable to get list of changes") {
+		images, err = d.listImages(ctx, a.Kubeadm, a.ConfigPath, "coredns")
+	}
 	if err != nil {
 		return err
 	}
-	images := slices.DeleteFunc(strings.Fields(string(list)), func(image string) bool {
-		named := func(word string) bool { return strings.Contains(path.Base(image), word) }
-		return !slices.ContainsFunc(a.Only, named)
-	})
+	return api.TuneDNS(ctx, cmp.Or(images...))
+}
+
+func (d doing) pull(ctx context.Context, a plan.Pull) error {
+	images, err := d.listImages(ctx, a.Kubeadm, a.ConfigPath, a.Only...)
+	if err != nil {
+		return err
+	}
 	return fleet.Each(images, func(image string) error {
 		// The limit is on trying again: one pull may take as long as it needs.
 		return await.Success(ctx, pullPatience, func(context.Context) error {

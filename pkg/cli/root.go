@@ -77,7 +77,7 @@ func Root() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Changing a cluster", []*cobra.Command{
-			runCommand(), applyCommand(), planCommand(), addCommand(), deleteCommand(), uninstallCommand(), rollbackCommand(), resetCommand(),
+			runCommand(), applyCommand(), planCommand(), addCommand(), deleteCommand(), uninstallCommand(), rollbackCommand(), resetCommand(), adoptCommand(),
 		}},
 		{"Operating a cluster", []*cobra.Command{
 			statusCommand(), kubeconfigCommand(), execCommand(), scpCommand(), certCommand(), backupCommand(), restoreCommand(), diagnoseCommand(), pruneCommand(),

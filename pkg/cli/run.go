@@ -69,12 +69,13 @@ func runCommand() *cobra.Command {
 			for i := range images {
 				images[i].Env, images[i].Command = over(images[i].Env, env), *commands
 			}
+			if flags.Changed("tfjson") {
+				d.Keep() // Terraform names all the hosts that there are to be
+			}
 			d.AddImages(images)
 			if err := errors.Join(d.AddHosts(hosts), extra.Extend(d.Spec)); err != nil {
 				return err
 			}
-			// Terraform names all the hosts that there are to be.
-			d.Whole = flags.Changed("tfjson")
 			return defaultToThisMachine(d.Spec)
 		})
 	}

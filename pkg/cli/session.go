@@ -74,7 +74,9 @@ func (t *target) with(locked bool, use func(context.Context, *engine.Session) er
 		for _, closer := range t.closers {
 			closer()
 		}
-		if err != nil && !errors.As(err, new(exitStatus)) {
+		if errors.Is(err, context.Canceled) {
+			err = errors.New("interrupted")
+		} else if err != nil && !errors.As(err, new(exitStatus)) {
 			err = errors.New(t.reporter.Mask(err.Error()))
 		}
 	}()

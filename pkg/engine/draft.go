@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"slipway/pkg/clusterfile"
@@ -68,9 +69,8 @@ func (d *Draft) Apply(file *clusterfile.Cluster) {
 			file.Images = append(file.Images, image)
 		}
 	}
-	if file.SSH.WithoutSecrets() == old.SSH.WithoutSecrets() {
-		file.SSH = file.SSH.Over(old.SSH)
-	}
+	// What the file leaves unsaid may have come from a flag, and a default never overrides it.
+	file.SSH = file.SSH.Over(old.SSH)
 }
 
 func (d *Draft) host(address string) int {
@@ -97,6 +97,7 @@ func (d *Draft) AddImages(images []clusterfile.Image) {
 			d.Spec.Images, d.added.Images = append(d.Spec.Images, image), append(d.added.Images, repository)
 		}
 		d.NamedImages = append(d.NamedImages, repository)
+		delete(d.pins, repository)
 	}
 }
 
@@ -142,6 +143,7 @@ func (d *Draft) DeleteHosts(hosts []clusterfile.Host) error {
 		} else if !slices.ContainsFunc(d.state.Hosts, func(h *state.Host) bool { return h.Address == host.Address }) {
 			return fmt.Errorf("%s is not a host of the cluster %s: slipway status lists them", host.Address, d.Spec.Name)
 		}
+		d.NamedHosts = append(d.NamedHosts, host.Address)
 		d.added.Hosts = slices.DeleteFunc(d.added.Hosts, func(address string) bool { return address == host.Address })
 	}
 	if !slices.ContainsFunc(d.Spec.Hosts, clusterfile.Host.IsMaster) {
@@ -232,8 +234,15 @@ func (d *Draft) rewind(to state.Checkpoint) {
 // AddCertificateNames puts further names into the API servers' certificates.
 func (d *Draft) AddCertificateNames(names []string) {
 	d.added.Names = slices.Compact(slices.Sorted(slices.Values(append(d.added.Names, names...))))
+}
+
+// nameChangedSettings puts the rootfs at stake, as the cluster has it, if kubeadm's settings have been edited.
+func (d *Draft) nameChangedSettings() {
+	if d.Whole || reflect.DeepEqual(d.Spec.Kubeadm, d.state.Spec.Kubeadm) && slices.Equal(d.added.Names, d.state.Settings[d.state.Published].ExtraSANs) {
+		return
+	}
 	for _, image := range d.state.Images {
-		if image.Type == contract.Rootfs && names != nil {
+		if image.Type == contract.Rootfs && !slices.Contains(d.NamedImages, image.Repository) {
 			d.NamedImages, d.pins[image.Repository] = append(d.NamedImages, image.Repository), image.Latest()
 		}
 	}

@@ -59,6 +59,7 @@ func (s *Session) observe(ctx context.Context, d *Draft) (*Prepared, error) {
 		// An unfinished cluster has nothing to leave as it is.
 		d.Whole = true
 	}
+	d.nameChangedSettings()
 	p := &Prepared{draft: d, Input: plan.Input{
 		Spec: d.Spec, Added: d.added, State: d.state, Options: d.Options, Hosts: map[string]*plan.Host{},
 		Token: strings.ToLower(rand.Text()[:6] + "." + rand.Text()[:16]),
@@ -115,7 +116,7 @@ func (s *Session) dropped(in *plan.Input) map[string]ssh.Login {
 	}
 	logins := map[string]ssh.Login{}
 	for _, host := range in.State.Hosts {
-		if !kept[host.Address] && !kept[host.MachineID] {
+		if !kept[host.Address] && !kept[host.MachineID] && (in.Whole || slices.Contains(in.NamedHosts, host.Address)) {
 			logins[host.Address] = s.savedLogin(host.Login)
 		}
 	}

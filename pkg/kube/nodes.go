@@ -19,7 +19,9 @@ type Node struct {
 	Ready   bool   `json:"ready"`
 	Reason  string `json:"reason,omitempty"`
 	Version string `json:"version"`
-	Marks   Marks  `json:"-"`
+	// Drained says that Slipway has cordoned it.
+	Drained bool  `json:"drained,omitempty"`
+	Marks   Marks `json:"-"`
 }
 
 // Marks are labels, annotations and taints of a node.
@@ -40,7 +42,7 @@ func (m Marks) Include(other Marks) bool {
 }
 
 func describeNode(object *corev1.Node) Node {
-	node := Node{Version: object.Status.NodeInfo.KubeletVersion, Marks: Marks{Labels: object.Labels}}
+	node := Node{Version: object.Status.NodeInfo.KubeletVersion, Drained: object.Annotations[cordoned] != "", Marks: Marks{Labels: object.Labels}}
 	for _, taint := range object.Spec.Taints {
 		node.Marks.Taints = append(node.Marks.Taints, kubeadm.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)})
 	}

@@ -48,11 +48,15 @@ func tokenName(token string) string {
 
 // TuneDNS spreads CoreDNS over nodes, so that losing one does not silence it, and has it serve as
 // soon as it is ready. A replica that stops answering is still given 30 seconds, as in kubeadm.
-func (c *Client) TuneDNS(ctx context.Context) error {
-	const patch = `{"spec":{"template":{"spec":{
+// An image, if given, replaces its own.
+func (c *Client) TuneDNS(ctx context.Context, image string) error {
+	if image != "" {
+		image = fmt.Sprintf(`"image":%q,`, image)
+	}
+	patch := `{"spec":{"template":{"spec":{
 		"topologySpreadConstraints":[{"maxSkew":1,"topologyKey":"kubernetes.io/hostname","whenUnsatisfiable":"DoNotSchedule",
 			"labelSelector":{"matchLabels":{"k8s-app":"kube-dns"}}}],
-		"containers":[{"name":"coredns","readinessProbe":{"periodSeconds":1,"failureThreshold":30}}]}}}}`
+		"containers":[{"name":"coredns",` + image + `"readinessProbe":{"periodSeconds":1,"failureThreshold":30}}]}}}}`
 	return c.retry(ctx, func(ctx context.Context) error {
 		_, err := c.typed.AppsV1().Deployments(system).Patch(ctx, "coredns", types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: manager})
 		return err

@@ -195,8 +195,11 @@ func (c *Config) Endpoint() string { return get[string](c.documents.Cluster, "co
 func (c *Config) CertSANs() []string { return texts(c.documents.Cluster, "apiServer.certSANs") }
 
 // AuditPolicyFile is the file that API servers will not start without, or "" if they keep no audit log.
-func (c *Config) AuditPolicyFile() string {
-	return argument(c.documents.Cluster, "apiServer.extraArgs", "audit-policy-file")
+func (c *Config) AuditPolicyFile() string { return c.documents.AuditPolicyFile() }
+
+// AuditPolicyFile is the audit policy that the documents name, or "".
+func (d Documents) AuditPolicyFile() string {
+	return argument(d.Cluster, "apiServer.extraArgs", "audit-policy-file")
 }
 
 // ExternalEtcd is nil if the masters run etcd.

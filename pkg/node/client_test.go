@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -48,7 +49,7 @@ func TestReadingWritesNothing(t *testing.T) {
 	})
 	nt.Must(t, err)
 	hostname, _ := os.Hostname()
-	nt.Equal(t, "identity", []string{f.Hostname, f.Arch}, []string{hostname, runtime.GOARCH})
+	nt.Equal(t, "identity", []string{f.Hostname, f.Arch}, []string{hostname, cmp.Or(os.Getenv(nt.BinaryVariable+"_ARCH"), runtime.GOARCH)})
 	nt.Equal(t, "user", f.User.UID, os.Getuid())
 	nt.Equal(t, "skew", f.Skew, 0)
 	nt.Equal(t, "files", f.Files, map[string]tree.Digest{file: tree.Sum([]byte("text")), host.Root: ""})

@@ -205,8 +205,12 @@ type (
 		Names []string
 	}
 
-	// TuneDNS spreads CoreDNS over the nodes.
-	TuneDNS struct{ action }
+	// InstallDNS installs or updates CoreDNS by kubeadm's Phase, and spreads it over the nodes.
+	InstallDNS struct {
+		action
+		Phase               Sequence
+		Kubeadm, ConfigPath string
+	}
 
 	// RestartProxy makes kube-proxy read its settings again.
 	RestartProxy struct {

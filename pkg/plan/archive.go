@@ -52,25 +52,17 @@ func (p *planner) tidy() {
 	for _, id := range ids {
 		kept[p.layout.Image(id)] = true
 	}
-	changed := len(p.Changes()) > 0
+	changed, stepsOn := len(p.Changes()) > 0, map[string][]graph.ID{}
+	for _, step := range p.Steps {
+		stepsOn[step.Host] = append(stepsOn[step.Host], step.ID)
+	}
 	for _, m := range p.present() {
 		dirs := where(slices.Sorted(maps.Keys(m.Facts.Placed)), func(dir string) bool {
 			return !kept[dir] && (path.Dir(dir) == p.layout.images() || path.Base(dir) == "workdir")
 		})
 		if len(dirs) > 0 && changed || p.Prune {
 			// Content that is still arriving belongs to no folder yet, so this comes after all else.
-			others := p.stepsOn(m.address())
-			p.add(m.address(), "tidy", "remove files that nothing uses", Tidy{Dirs: dirs}, p.installed).after(others...)
+			p.add(m.address(), "tidy", "remove files that nothing uses", Tidy{Dirs: dirs}, p.installed).after(stepsOn[m.address()]...)
 		}
 	}
-}
-
-func (p *planner) stepsOn(host string) []graph.ID {
-	var ids []graph.ID
-	for _, step := range p.Steps {
-		if step.Host == host {
-			ids = append(ids, step.ID)
-		}
-	}
-	return ids
 }

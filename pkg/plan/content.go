@@ -97,11 +97,6 @@ func (p *planner) renderVariant(m *member) *variant {
 		if image.Kind() == contract.Application {
 			continue
 		}
-		if content.Arch != m.now.Arch && image.Kind() == contract.Rootfs {
-			p.refuse(m.address(), fmt.Sprintf("it is %s, and %s is only for %s", m.now.Arch, image.Image.Ref, content.Arch), "use a manifest list that has both")
-		} else if content.Arch != m.now.Arch {
-			p.note("%s was built for %s, and also goes to %s hosts", image.Image.Ref, content.Arch, m.now.Arch)
-		}
 		env := m.env
 		if image != p.rootfs {
 			env = patchVariables(image, m)

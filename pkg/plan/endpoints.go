@@ -16,8 +16,6 @@ const (
 	proxyUnit   = "slipway-proxy"
 	proxyConfig = "/etc/slipway/proxy.json"
 	proxyCA     = "/etc/slipway/ca.crt"
-	// lvscare is the balancer that sealos runs on workers.
-	lvscare = "kube-sealos-lvscare"
 )
 
 // nameEndpoints makes the API's and the registry's names lead to this host itself: to its own

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"slices"
 
 	"slipway/pkg/clusterfile"
@@ -8,6 +9,7 @@ import (
 	"slipway/pkg/kube"
 	"slipway/pkg/node"
 	"slipway/pkg/render"
+	"slipway/pkg/ssh"
 	"slipway/pkg/state"
 	"slipway/pkg/tree"
 )
@@ -92,6 +94,12 @@ type Host struct {
 	Names string
 	// Serving says that its API server is ready, and Voting that its etcd is part of a quorum.
 	Serving, Voting bool
+}
+
+// refusesUs tells a host that is on, and may well be at work, but cannot be logged in to.
+func (h *Host) refusesUs() bool {
+	fault, ok := errors.AsType[*ssh.Error](h.Err)
+	return ok && fault.Fault != ssh.Unreachable
 }
 
 // Cluster is what the API said.

@@ -199,7 +199,7 @@ func (p *planner) proxyAddon(m *member) Sequence {
 func (p *planner) dnsAddon(m *member) Sequence {
 	do := p.phase(m, "addon coredns", p.layout.MasterConfig())
 	if len(do) > 0 {
-		return append(do, TuneDNS{})
+		return Sequence{InstallDNS{Phase: do, Kubeadm: p.kubeadmPath(m), ConfigPath: p.layout.MasterConfig()}}
 	}
 	return do
 }

@@ -79,7 +79,7 @@ func (p *planner) matchHosts() {
 		was := byAddress[spec.Address]
 		if m.present() {
 			was = byID[m.Facts.MachineID]
-			if was != nil && was.Rootfs.ID != "" && m.Facts.Claim == nil {
+			if was != nil && was.Rootfs.ID != "" && m.Facts.Claim == nil && !was.Adopting {
 				was = nil // it has been reinstalled or reset, and is new to the cluster
 			}
 		}
@@ -91,7 +91,13 @@ func (p *planner) matchHosts() {
 		}
 	}
 	for _, was := range p.State.Hosts {
-		if !kept[was] {
+		switch seen := p.Hosts[was.Address]; {
+		case kept[was]:
+		case !p.namesHost(was.Address):
+			p.note("%s has not finished leaving: delete it again, or add it back", was.Address)
+		case seen != nil && seen.refusesUs():
+			p.refuse(was.Address, seen.Err.Error(), "give its login with -u, -p or -i, or switch it off")
+		default:
 			p.leaving = append(p.leaving, &leaver{p.stillOurs(was), was})
 		}
 	}

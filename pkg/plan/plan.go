@@ -100,10 +100,8 @@ func Make(in Input) (*Plan, error) {
 		p.takeDown()
 		return &p.Plan, p.problems.err()
 	}
-	for _, decide := range []func(){p.findRootfs, p.matchHosts, p.configure, p.renderHosts, p.preflight} {
-		if decide(); len(p.problems) > 0 {
-			return &Plan{Links: p.Links}, p.problems
-		}
+	if p.examine(); len(p.problems) > 0 {
+		return &Plan{Links: p.Links}, p.problems
 	}
 	for _, add := range []func(){
 		p.accept, p.removeDead, p.clearHosts, p.placeFiles, p.installMasters, p.publish, p.installWorkers,

@@ -14,6 +14,7 @@ import (
 	"slipway/pkg/graph"
 	"slipway/pkg/kubeadm"
 	"slipway/pkg/node"
+	"slipway/pkg/ssh"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -184,6 +185,10 @@ func TestRefusals(t *testing.T) {
 		"serviceSubnet": func(w *world) {
 			w.Spec.Kubeadm.Cluster = kubeadm.Object{"networking": kubeadm.Object{"serviceSubnet": "10.200.0.0/16"}}
 		},
+		"give its login": func(w *world) {
+			w.Hosts[addressOf(4)] = &Host{Err: &ssh.Error{Fault: ssh.LoginRefused, Err: os.ErrPermission}}
+			w.dropHost(4)
+		},
 		"none of the masters": func(w *world) { w.Spec.Hosts = nil; w.addHost(9, true) },
 		"k3s": func(w *world) {
 			image := rootfsImage("v1.34.3", "amd64")
@@ -196,5 +201,16 @@ func TestRefusals(t *testing.T) {
 			change(w)
 			w.refused(want)
 		})
+	}
+}
+
+func TestAnUnfinishedDeleteWaitsForItsOwnCommand(t *testing.T) {
+	w := newWorld(t, 1, 1).converge()
+	w.dropHost(2)
+	w.play(w.plan(), func(s Step) bool { return s.Title == "drain the node" })
+	w.setImage(appImage("app:v1", "install"))
+	w.Options = Options{NamedImages: []string{"app"}}
+	if p := w.plan(); len(p.Losses) > 0 || !strings.Contains(fmt.Sprint(p.Notes), "has not finished leaving") {
+		t.Errorf("the plan is:\n%s", describe(p))
 	}
 }

@@ -1,9 +1,11 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -12,10 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"slipway/pkg/clusterfile"
+	"slipway/pkg/contract"
 	"slipway/pkg/etcd"
 	"slipway/pkg/kubeadm"
 	"slipway/pkg/node"
 	"slipway/pkg/state"
+	"slipway/pkg/tree"
 )
 
 const (
@@ -30,15 +34,16 @@ const (
 // Query is what the planner must be told of a host.
 func Query(spec *clusterfile.Cluster, s *state.State) node.Query {
 	query := node.Query{
-		Disks:    []string{node.Dir, string(LayoutOf(spec))},
-		Programs: []string{"bash", "kubeadm", "kubelet", "containerd"},
+		Disks:    []string{storeDir, string(LayoutOf(spec)), programDir, runtimeDir(spec)},
+		Programs: []string{"bash", "kubeadm", "kubelet", "containerd", "ip"},
 		Units:    slices.Concat(runtimeUnits(), timeUnits(), []string{proxyUnit, renewTimer, "firewalld", "ufw"}),
-		Files:    append(runtimeFiles(), manifestPath(lvscare), "/var/lib/etcd/member", zoneFile(spec.Site.TimeZone)),
+		Files:    append(runtimeFiles(), "/var/lib/etcd/member", storeDir, zoneFile(spec.Site.TimeZone)),
 	}
 	for _, component := range ControlPlane() {
 		query.Files = append(query.Files, manifestPath(component))
 	}
 	query.Files = append(query.Files, chronyConfigs()...)
+	query.Files = append(query.Files, cmp.Or(spec.Kubeadm.AuditPolicyFile(), kubeadm.AuditPolicyPath))
 	for _, options := range s.Settings {
 		if config, err := kubeadm.New(options); err == nil && config.EtcdDataDir() != "" {
 			query.Files = append(query.Files, config.EtcdDataDir()+"/member")
@@ -71,24 +76,84 @@ type Link struct {
 	Address  netip.AddrPort
 }
 
-// preflight finds, on all hosts, everything that would stop the install later.
+// examine works out all that steps follow from. It goes on past a problem for as long as it can,
+// so that one report has them all.
+func (p *planner) examine() {
+	if p.findRootfs(); len(p.problems) > 0 {
+		return
+	}
+	p.matchHosts()
+	if masters := p.presentMasters(); len(p.problems) == 0 || len(masters) > 0 && len(where(masters, (*member).addressed)) == len(masters) {
+		p.configure()
+	}
+	if p.config != nil {
+		p.renderHosts()
+	}
+	p.preflight()
+}
+
+// addressed is false for a host whose node address could not be chosen.
+func (m *member) addressed() bool { return len(m.now.NodeAddresses) > 0 }
+
+// preflight finds, on all hosts, everything that would stop the install later. Without kubeadm's
+// settings it leaves out only the checks that need them.
 func (p *planner) preflight() {
 	p.checkDistinct()
-	p.checkQuorum()
+	if p.leader != nil {
+		p.checkQuorum()
+	}
+	masters := p.presentMasters()
 	for _, m := range p.present() {
+		if p.config == nil {
+			m.env = p.rootfsVariables(m.spec, m.now.Arch)
+		}
 		p.checkSite(m)
+		p.checkArchitecture(m)
+		p.checkAuditPolicy(m)
 		if claim := m.Facts.Claim; claim != nil && claim.UID != p.State.UID {
 			p.refuse(m.address(), "it belongs to another cluster, named "+claim.Cluster,
 				fmt.Sprintf("if that cluster is no longer wanted: slipway reset --cluster %s --nodes %s", claim.Cluster, m.address()))
 		} else if m.joining() {
 			p.checkSystem(m)
 			p.checkRoom(m)
-			p.checkRanges(m)
-			p.planLinks(m)
 			if claim == nil {
 				p.checkUnused(m)
+				p.checkPorts(m)
+			}
+			if p.config != nil && m.addressed() {
+				p.checkRanges(m)
+				p.planLinks(m, masters)
 			}
 		}
+	}
+}
+
+func (p *planner) checkArchitecture(m *member) {
+	for _, image := range p.Images {
+		switch arch := image.Content[m.now.Arch].Arch; {
+		case arch == m.now.Arch:
+		case image.Kind() == contract.Rootfs:
+			p.refuse(m.address(), fmt.Sprintf("it is %s, and %s is only for %s", m.now.Arch, image.Image.Ref, arch), "use a manifest list that has both")
+		case image.Kind() == contract.Patch:
+			p.note("%s was built for %s, and also goes to %s hosts", image.Image.Ref, arch, m.now.Arch)
+		}
+	}
+}
+
+// checkAuditPolicy looks for the file without which a master's API server would not start. Only
+// under /etc/kubernetes is a path in that pod known to be the same on the host.
+func (p *planner) checkAuditPolicy(m *member) {
+	if p.config == nil || !m.master() {
+		return
+	}
+	policy := p.config.AuditPolicyFile()
+	_, exists := m.Facts.Files[policy]
+	// Slipway writes the image's own, and a published image's hooks may install any file that it has.
+	shipped := policy == kubeadm.AuditPolicyPath && p.options.AuditPolicy ||
+		!p.rootfs.some().Native() && slices.ContainsFunc(m.files, func(f tree.File) bool { return path.Base(f.Path) == path.Base(policy) })
+	if !exists && !shipped && (m.joining() || m.was.Settings != m.now.Settings) && strings.HasPrefix(policy, KubernetesDir+"/") {
+		p.refuse(m.address(), "it lacks the audit policy "+policy+", without which its API server cannot start",
+			"put the file there, or drop audit-policy-file and give the policy as a Config for "+auditPolicy)
 	}
 }
 
@@ -103,7 +168,9 @@ func (p *planner) checkDistinct() {
 	for _, m := range p.members {
 		distinct(m, "machine id", m.now.MachineID, "on a clone, empty /etc/machine-id and run systemd-machine-id-setup")
 		distinct(m, "name", m.now.NodeName, "set its host name, or nodeName in the Clusterfile")
-		distinct(m, "node address", m.ip().String(), "set nodeAddress to a subnet or an interface of its own")
+		if m.addressed() {
+			distinct(m, "node address", m.ip().String(), "set nodeAddress to a subnet or an interface of its own")
+		}
 	}
 	for _, l := range p.leaving {
 		if other, ok := owners["name"+l.was.NodeName]; ok && l.Host != nil {
@@ -151,24 +218,6 @@ func (p *planner) checkSystem(m *member) {
 	}
 }
 
-// checkRoom counts each file twice, for its installed copy, and container images three times, for their unpacked layers.
-func (p *planner) checkRoom(m *member) {
-	needed := 2 * m.files.Size()
-	if m.master() {
-		needed += p.registry.Size() + 3*p.registryOf(p.rootfs).Size()
-	}
-	if m.Facts.Placed[p.layout.Rootfs()] != "" {
-		return
-	}
-	for _, dir := range slices.Sorted(maps.Keys(m.Facts.Disks)) {
-		if disk := m.Facts.Disks[dir]; disk.Free < needed {
-			p.refuse(m.address(), fmt.Sprintf("%s has %s free, and the install needs %s", dir, units.HumanSize(float64(disk.Free)), units.HumanSize(float64(needed))),
-				"free some space, or mount a larger disk there")
-			return
-		}
-	}
-}
-
 func (p *planner) checkRanges(m *member) {
 	for _, subnet := range slices.Concat(p.config.PodSubnets(), p.config.ServiceSubnets()) {
 		for _, address := range m.now.NodeAddresses {
@@ -177,6 +226,9 @@ func (p *planner) checkRanges(m *member) {
 					"set networking.podSubnet and serviceSubnet in a ClusterConfiguration to unused ranges")
 			}
 		}
+	}
+	if len(p.unrouted(m)) > 0 && m.Facts.Programs["ip"] == "" {
+		p.refuse(m.address(), "it has no default route, and no ip with which to add one for Services", "install iproute2, or add a default route")
 	}
 	if len(m.now.NodeAddresses) != len(p.config.Families()) {
 		p.refuse(m.address(), fmt.Sprintf("it has the node addresses %v, and the cluster uses %v", m.now.NodeAddresses, p.config.Families()), "set nodeAddress")
@@ -194,12 +246,18 @@ func (p *planner) checkUnused(m *member) {
 	if _, exists := m.Facts.Files[m.env["criData"]]; exists && !p.rootfs.some().Native() {
 		p.refuse(m.address(), "the image's clean hook would delete all of "+m.env["criData"], "set criData to a folder that does not exist yet")
 	}
-	ports := []int{kubeletPort, 10248, p.config.APIPort()}
+}
+
+func (p *planner) checkPorts(m *member) {
+	ports := []int{kubeletPort, 10248}
 	if p.Spec.Site.PrivateRegistry == nil {
 		ports = append(ports, registryPort(m))
 	}
 	if m.master() {
-		if ports = append(ports, 10257, 10259); p.config.ExternalEtcd() == nil {
+		ports = append(ports, 10257, 10259)
+	}
+	if p.config != nil {
+		if ports = append(ports, p.config.APIPort()); m.master() && p.config.ExternalEtcd() == nil {
 			ports = append(ports, etcd.ClientPort, etcd.PeerPort)
 		}
 	}
@@ -211,8 +269,8 @@ func (p *planner) checkUnused(m *member) {
 }
 
 // planLinks asks that a new host reach each master, unless the hooks have yet to open that master's firewall.
-func (p *planner) planLinks(m *member) {
-	for _, master := range p.presentMasters() {
+func (p *planner) planLinks(m *member, masters []*member) {
+	for _, master := range masters {
 		closed := master.joining() && (master.Facts.Units["firewalld"].Active || master.Facts.Units["ufw"].Active)
 		if master != m && !closed {
 			p.Links = append(p.Links, Link{m.address(), master.address(), p.apiAddress(master)})

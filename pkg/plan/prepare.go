@@ -27,6 +27,7 @@ func (p *planner) clearHosts() {
 		if !m.joining() {
 			continue
 		}
+		m.claimed = p.moveStore(m)
 		var clear Sequence
 		m.wiped = m.was.Rootfs.ID == "" && spoilt(m.Facts, hookJobs, p.hookKey(m))
 		if m.wiped || m.stale || spoilt(m.Facts, joinJobs, p.joinKey(m)) {
@@ -60,7 +61,7 @@ func (p *planner) joinKey(m *member) string {
 }
 
 func (p *planner) claim(m *member) Claim {
-	claim := Claim{Claim: node.Claim{Cluster: p.Spec.Name, UID: p.State.UID, Role: clusterfile.RoleNode}}
+	claim := Claim{Claim: node.Claim{Cluster: p.Spec.Name, UID: p.State.UID, Role: clusterfile.RoleNode, Adopted: m.was.Adopting}}
 	if m.master() {
 		claim.Role = clusterfile.RoleMaster
 		if dir := p.config.EtcdDataDir(); dir != "" {

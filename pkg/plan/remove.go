@@ -20,6 +20,8 @@ func (p *planner) takeDown() {
 	for _, address := range slices.Sorted(maps.Keys(p.Hosts)) {
 		host := p.Hosts[address]
 		switch {
+		case host.refusesUs():
+			p.refuse(address, host.Err.Error(), "give its login with -u, -p or -i, or switch it off")
 		case host.Facts == nil:
 			p.note("%s is not wiped: %v; once it is back, run slipway reset --cluster %s --nodes %s", address, host.Err, p.Spec.Name, address)
 		case host.Facts.Claim == nil:
@@ -70,6 +72,10 @@ func (p *planner) leaveEtcd(l *leaver) Sequence {
 // removeDead drops the hosts that are gone before anything joins: etcd takes no member while one is
 // dead, and a new machine may bring the same name.
 func (p *planner) removeDead() {
+	present := map[string]bool{}
+	for _, m := range p.present() {
+		present[m.now.MachineID] = true
+	}
 	for _, l := range p.leaving {
 		if l.Host != nil {
 			continue
@@ -81,7 +87,7 @@ func (p *planner) removeDead() {
 			do = append(do, ChangeNode{Name: l.was.NodeName, Change: Delete})
 		}
 		id := l.was.MachineID
-		if slices.ContainsFunc(p.present(), func(m *member) bool { return m.now.MachineID == id }) {
+		if present[id] {
 			id = formerID(l.was)
 		}
 		p.removed = p.add("", "remove-"+l.was.MachineID, "remove "+l.was.NodeName+" from the cluster", do, p.removed).

@@ -41,11 +41,15 @@ func (p *planner) lacksManifest(m *member) bool {
 // roll changes the masters one at a time, then the add-ons, then the workers in batches.
 // A host that does not come back stops all that would follow it.
 func (p *planner) roll() {
+	if !p.mayRoll() && !p.founding && (p.State.Published != p.settings || slices.ContainsFunc(p.members, func(m *member) bool { return m.was.Rolling })) {
+		p.note("an upgrade or a change of settings is unfinished: run its command again, or slipway status --repair")
+	}
 	rolling := where(p.members, p.rolls)
+	stocked := each(p.presentMasters(), func(m *member) graph.ID { return m.stocked })
 	var staged []graph.ID
 	for _, m := range rolling {
 		p.checkRollable(m)
-		staged = append(staged, p.stage(m))
+		staged = append(staged, p.stage(m, stocked))
 	}
 	var last []graph.ID
 	if len(rolling) > 0 {
@@ -90,14 +94,13 @@ func (p *planner) rollConfig(m *member) Configure {
 }
 
 // stage has kubeadm read the new settings, and pulls their images, while the node is still untouched.
-func (p *planner) stage(m *member) graph.ID {
+func (p *planner) stage(m *member, stocked []graph.ID) graph.ID {
 	configure := p.rollConfig(m)
 	configure.Path = p.layout.etc("kubeadm-check.yaml")
 	pull := Pull{Kubeadm: p.kubeadmPath(m), ConfigPath: configure.Path, Only: p.nodeImages()}
 	if m.master() {
 		pull.Only = p.nodeImages(ControlPlane()...)
 	}
-	stocked := each(p.presentMasters(), func(m *member) graph.ID { return m.stocked })
 	return p.add(m.address(), "stage", "check the settings and pull images", Sequence{configure, pull}, append(stocked, m.placed, m.runtime)...).ID
 }
 

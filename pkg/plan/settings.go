@@ -43,6 +43,9 @@ func (p *planner) configure() {
 		p.refuse("", fmt.Sprintf("%s of %s: %v", imageSettings, p.rootfs.Image.Ref, err), "")
 		return
 	}
+	if p.State.Inherited != nil {
+		p.options.Image = *p.State.Inherited
+	}
 	_, p.options.AuditPolicy = files.Find(auditPolicy)
 	// Only the families count, and the settings must not change with the masters.
 	for _, address := range first.now.NodeAddresses {

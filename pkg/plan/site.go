@@ -3,16 +3,14 @@ package plan
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
 	"fmt"
+	"maps"
+	"net/netip"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/BurntSushi/toml"
-
-	"slipway/pkg/clusterfile"
 	"slipway/pkg/graph"
 	"slipway/pkg/kubeadm"
 	"slipway/pkg/node"
@@ -58,6 +56,7 @@ func (p *planner) applySite(m *member, needs []graph.ID) graph.ID {
 	ids := known([]graph.ID{
 		p.keep(m, zone, needs...), p.keep(m, p.timeServers(m), needs...),
 		p.keep(m, p.httpProxy(m), needs...), p.keep(m, p.siteRegistries(), needs...),
+		p.keep(m, p.registryLogins(m), needs...), p.keep(m, p.serviceRoutes(m), needs...),
 	})
 	if len(ids) == 0 {
 		return ""
@@ -98,17 +97,7 @@ func (p *planner) proxyEnviron() []string {
 		host, _, _ := kubeadm.SplitAddress(registry.Address)
 		exempt = append(exempt, host)
 	}
-	// Whole subnets, so that adding a host changes nothing on the others.
-	for _, m := range p.presentMasters() {
-		exempt = append(exempt, p.rootfsVariables(m.spec, m.now.Arch)["registryDomain"])
-		for _, link := range m.Facts.Interfaces {
-			for _, prefix := range link.Addresses {
-				if slices.Contains(m.now.NodeAddresses, prefix.Addr()) {
-					exempt = append(exempt, prefix.Masked().String())
-				}
-			}
-		}
-	}
+	exempt = append(append(exempt, p.leader.env["registryDomain"]), texts(p.nodeSubnets())...)
 	slices.Sort(exempt)
 	for _, pair := range [][2]string{{"HTTP_PROXY", site.HTTP}, {"HTTPS_PROXY", site.HTTPS}, {"NO_PROXY", strings.Join(slices.Compact(exempt), ",")}} {
 		if pair[1] != "" {
@@ -118,11 +107,74 @@ func (p *planner) proxyEnviron() []string {
 	return slices.Clip(p.proxy)
 }
 
-func (p *planner) httpProxy(m *member) fileSet {
-	set := fileSet{name: "http-proxy", title: "set the HTTP proxy", then: []Action{run("systemctl", "daemon-reload")}}
-	if m.Facts.Units["containerd"].Active {
-		set.then = append(set.then, run("systemctl", "try-restart", "containerd"))
+// nodeSubnets cover the nodes' addresses. They are whole subnets, so that adding a host seldom changes the others.
+func (p *planner) nodeSubnets() []netip.Prefix {
+	subnets := map[netip.Prefix]bool{}
+	for _, m := range p.presentMasters() {
+		for _, address := range m.now.NodeAddresses {
+			_, prefix := linkOf(m, address)
+			subnets[prefix.Masked()] = true
+		}
 	}
+	ofMasters := slices.Collect(maps.Keys(subnets))
+	// A worker's own prefix is known only when it is visited.
+	for _, m := range p.members {
+		for _, address := range m.now.NodeAddresses {
+			if !slices.ContainsFunc(ofMasters, func(subnet netip.Prefix) bool { return subnet.Contains(address) }) {
+				subnets[netip.PrefixFrom(address, min(address.BitLen()-8, 64)).Masked()] = true
+			}
+		}
+	}
+	return slices.Collect(maps.Keys(subnets))
+}
+
+// linkOf finds the interface that has one of a host's addresses.
+func linkOf(m *member, address netip.Addr) (name string, prefix netip.Prefix) {
+	for _, link := range m.Facts.Interfaces {
+		for _, prefix := range link.Addresses {
+			if prefix.Addr() == address {
+				return link.Name, prefix
+			}
+		}
+	}
+	return "", netip.PrefixFrom(address, address.BitLen())
+}
+
+// unrouted lists the Service ranges to which a host has no route. It would refuse to send to a
+// ClusterIP, before kube-proxy's rules could say where that leads.
+func (p *planner) unrouted(m *member) []netip.Prefix {
+	return where(p.config.ServiceSubnets(), func(subnet netip.Prefix) bool {
+		return subnet.Addr().Is4() && m.Facts.DefaultRoute4 == "" || subnet.Addr().Is6() && m.Facts.DefaultRoute6 == ""
+	})
+}
+
+// serviceRoutes has each start of the kubelet add the routes that the host lacks, so that they outlast a reboot.
+func (p *planner) serviceRoutes(m *member) fileSet {
+	set := fileSet{name: "service-routes", title: "route the Services' range", then: []Action{run("systemctl", "daemon-reload")}}
+	var lines string
+	for _, subnet := range p.unrouted(m) {
+		for _, address := range where(m.now.NodeAddresses, func(a netip.Addr) bool { return a.Is4() == subnet.Addr().Is4() }) {
+			link, _ := linkOf(m, address)
+			argv := []string{cmp.Or(m.Facts.Programs["ip"], "ip"), "route", "replace", subnet.String(), "dev", link, "src", address.String(), "metric", "4096"}
+			lines, set.then = lines+"ExecStartPre=-"+strings.Join(argv, " ")+"\n", append(set.then, run(argv...))
+		}
+	}
+	if lines != "" {
+		set.files = []node.File{textFile(unitDir+"/kubelet.service.d/slipway-routes.conf", "[Service]\n"+lines)}
+	}
+	return set
+}
+
+// rereadByContainerd puts a change to containerd's files into effect. Containers keep running.
+func rereadByContainerd(m *member) []Action {
+	if !m.Facts.Units["containerd"].Active {
+		return []Action{run("systemctl", "daemon-reload")}
+	}
+	return []Action{run("systemctl", "daemon-reload"), run("systemctl", "try-restart", "containerd")}
+}
+
+func (p *planner) httpProxy(m *member) fileSet {
+	set := fileSet{name: "http-proxy", title: "set the HTTP proxy", then: rereadByContainerd(m)}
 	if p.proxyEnviron() == nil {
 		return set
 	}
@@ -138,65 +190,4 @@ func (p *planner) httpProxy(m *member) fileSet {
 		set.files = append(set.files, textFile(unitDir+"/"+unit+".service.d/slipway-proxy.conf", "[Service]\nEnvironmentFile="+values+"\n"))
 	}
 	return set
-}
-
-// registryHost is one table of containerd's hosts.toml.
-type registryHost struct {
-	Capabilities []string          `toml:"capabilities"`
-	CA           string            `toml:"ca,omitempty"`
-	SkipVerify   bool              `toml:"skip_verify,omitempty"`
-	OverridePath bool              `toml:"override_path,omitempty"`
-	Header       map[string]string `toml:"header,omitempty"`
-}
-
-// siteRegistries writes a hosts.toml for each of the site's registries. Such a file hides the default
-// one, so it names the cluster's registry first. Credentials go only to their own host.
-func (p *planner) siteRegistries() fileSet {
-	set := fileSet{name: "registries", title: "configure registries"}
-	for _, registry := range p.Spec.Site.Registries {
-		dir := "/etc/containerd/certs.d/" + registry.Host
-		var text bytes.Buffer
-		add := func(url string, host registryHost) {
-			host.Capabilities, host.OverridePath = []string{"pull", "resolve"}, strings.Contains(url, "/v2")
-			table, err := toml.Marshal(map[string]map[string]registryHost{"host": {url: host}})
-			if err != nil {
-				p.refuse("", err.Error(), "")
-			}
-			// The tables are tried in the order in which they stand, under one heading.
-			text.Write(bytes.TrimPrefix(table, []byte("[host]\n")))
-		}
-		if env := p.leader.env; p.rootfs.some().Native() {
-			own := registryHost{Header: basicAuth(env["registryUsername"], env["registryPassword"])}
-			if _, ok := p.leader.files.Find("etc/registry-ca.crt"); ok {
-				own.CA = "/etc/containerd/certs.d/_default/ca.crt"
-			}
-			add(cmp.Or(env["SLIPWAY_REGISTRY_URL"], "https://"+env["registryDomain"]+":"+env["registryPort"]), own)
-		}
-		host := registryHost{SkipVerify: registry.Insecure}
-		if registry.CA != "" {
-			host.CA = dir + "/site-ca.crt"
-			set.files = append(set.files, textFile(host.CA, registry.CA))
-		}
-		for _, mirror := range registry.Mirrors {
-			add(mirror, host)
-		}
-		host.Header = basicAuth(registry.Username, registry.Password)
-		add(upstream(registry), host)
-		set.files = append(set.files, node.File{Path: dir + "/hosts.toml", Data: text.Bytes()})
-	}
-	return set
-}
-
-func upstream(registry clusterfile.Registry) string {
-	if registry.Host == "docker.io" {
-		return "https://registry-1.docker.io"
-	}
-	return "https://" + registry.Host
-}
-
-func basicAuth(user, password string) map[string]string {
-	if password == "" {
-		return nil
-	}
-	return map[string]string{"Authorization": "Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password))}
 }

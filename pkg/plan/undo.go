@@ -35,7 +35,7 @@ func (p *planner) undoFile(m *member) node.File {
 	undo := Undo{
 		Version: 1, Rootfs: p.layout.Rootfs(), Env: p.environ(m.env), Lines: map[contract.Hook]string{},
 		Ranges: slices.Concat(p.config.PodSubnets(), p.config.ServiceSubnets()),
-		Native: p.rootfs.some().Native(), Adopted: m.Undo != nil && m.Undo.Adopted,
+		Native: p.rootfs.some().Native(), Adopted: m.was.Adopting || m.Undo != nil && m.Undo.Adopted,
 	}
 	for _, h := range m.hooks {
 		if name, ok := h.name.Undo(); ok {
@@ -57,6 +57,9 @@ func cleanHooks(host *Host) Sequence {
 				// A published hook may trip over what a partial install lacks.
 				clean = append(clean, Run{Command: hookCommand(undo.Rootfs, line, undo.Env), Optional: !undo.Native})
 			}
+		}
+		if undo.Adopted {
+			clean = append(clean, sealosLeftovers(host))
 		}
 	}
 	return append(clean, ForgetJobs{Prefix: hookJobs})

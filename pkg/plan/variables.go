@@ -44,6 +44,9 @@ func (p *planner) rootfsVariables(host clusterfile.Host, arch string) map[string
 	if site := p.Spec.Site.PrivateRegistry; site != nil {
 		env["SLIPWAY_REGISTRY_URL"] = "https://" + path.Join(site.Address, "v2", site.Namespace)
 		env["registryUsername"], env["registryPassword"] = site.Username, site.Password
+		if site.Insecure {
+			env["SLIPWAY_REGISTRY_INSECURE"] = "true"
+		}
 	}
 	env["SEALOS_SYS_KUBE_VERSION"] = content.KubeVersion()
 	env["SEALOS_SYS_SEALOS_VERSION"] = "v5.1.1"

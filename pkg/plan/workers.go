@@ -18,23 +18,23 @@ func (p *planner) installWorkers() {
 	if slices.ContainsFunc(workers, (*member).joining) {
 		p.token = p.add("", "token", "create a token for joining", Token{}, p.leader.serving).ID
 	}
+	// With the authority at hand, kubeadm need not wait for the controllers to sign cluster-info.
+	discovery, err := kube.Kubeconfig(p.Spec.Name, "https://"+p.config.Endpoint(), p.State.Secrets.Authorities.Cluster.Cert, &api.AuthInfo{})
+	if err != nil {
+		p.refuse("", err.Error(), "")
+	}
 	for _, m := range workers {
 		p.installRuntime(m, p.leader.registry)
 		if m.joining() {
-			p.joinWorker(m)
+			p.joinWorker(m, discovery)
 		} else if p.RenewCertificates {
 			m.started = p.add(m.address(), "renew", "renew the kubelet's certificate", p.renewKubelet(m), m.runtime).ID
 		}
 	}
 }
 
-func (p *planner) joinWorker(m *member) {
+func (p *planner) joinWorker(m *member, discovery []byte) {
 	host := m.address()
-	// With the authority at hand, kubeadm need not wait for the controllers to sign cluster-info.
-	discovery, err := kube.Kubeconfig(p.Spec.Name, "https://"+p.config.Endpoint(), p.State.Secrets.Authorities.Cluster.Cert, &api.AuthInfo{})
-	if err != nil {
-		p.refuse(host, err.Error(), "")
-	}
 	configure := p.configureFor(m, ForJoin, p.layout.etc("kubeadm-join.yaml"))
 	list := p.configureFor(m, ForKubelet, p.layout.etc("kubeadm-kubelet.yaml"))
 	configured := p.add(host, "configure", "write kubeadm's configuration",
@@ -83,14 +83,15 @@ func (p *planner) finishHosts() {
 }
 
 func (p *planner) mendNode(m *member) {
-	if _, ok := m.Facts.Files[manifestPath(lvscare)]; ok {
-		p.add(m.address(), "lvscare", "stop lvscare", run("rm", "-f", "--", manifestPath(lvscare)), m.runtime, m.named)
-	}
+	p.takeOver(m)
 	if p.Cluster == nil {
 		return
 	}
 	var mend Sequence
 	seen, exists := p.Cluster.Nodes[m.now.NodeName]
+	if seen.Drained && !m.was.Rolling && m.done == "" && p.namesHost(m.address()) {
+		p.add(m.address(), "uncordon", "put the node back to work", ChangeNode{Name: m.now.NodeName, Change: Uncordon})
+	}
 	if !exists {
 		mend = Sequence{run("systemctl", "restart", "kubelet")}
 	}

@@ -58,6 +58,10 @@ func (s *State) Clone() (*State, error) {
 func (s *State) WithoutLogins() *State {
 	shared := *s
 	shared.Spec = *s.Spec.WithoutLogins()
+	if s.Checkpoint != nil {
+		checkpoint := *s.Checkpoint
+		checkpoint.Spec, shared.Checkpoint = *checkpoint.Spec.WithoutLogins(), &checkpoint
+	}
 	shared.Hosts = make([]*Host, len(s.Hosts))
 	for i, host := range s.Hosts {
 		bare := *host

@@ -37,6 +37,9 @@ type State struct {
 	Published tree.Digest                     `json:"published,omitempty"`
 	Settings  map[tree.Digest]kubeadm.Options `json:"settings,omitempty"`
 
+	// Inherited is the configuration that an adopted cluster was found with. It takes the place of the rootfs's.
+	Inherited *kubeadm.Documents `json:"inherited,omitempty"`
+
 	Hosts  []*Host  `json:"hosts,omitempty"`
 	Images []*Image `json:"images,omitempty"`
 	// Pushed identifies the container images in the site's own registry.
@@ -91,6 +94,8 @@ type Host struct {
 	// Stale says that its identity and etcd data belong to an earlier life of the cluster.
 	Stale  bool `json:"stale,omitempty"`
 	Joined bool `json:"joined,omitempty"`
+	// Adopting says that sealos set it up, and that Slipway has not finished taking it over.
+	Adopting bool `json:"adopting,omitempty"`
 	// Rolling says that a change of its Rootfs or Settings has begun and not ended.
 	Rolling bool `json:"rolling,omitempty"`
 

@@ -121,10 +121,10 @@ func (s *Store) KeepPacked() (err error) {
 	if s.spool != nil {
 		return nil
 	}
-	if err := disk.MakePrivate(s.root.State("")); err != nil {
+	if err := disk.MakePrivate(s.root.State(Folder)); err != nil {
 		return err
 	}
-	if s.spool, err = os.CreateTemp(s.root.State(""), "spool-"); err != nil {
+	if s.spool, err = os.CreateTemp(s.root.State(Folder), "spool-"); err != nil {
 		return err
 	}
 	return os.Remove(s.spool.Name())

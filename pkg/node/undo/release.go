@@ -49,7 +49,11 @@ func (h *Host) Release(ctx context.Context, release node.Release) error {
 	if claim != nil {
 		err = errors.Join(err, h.removePaths(base, release.Paths))
 	}
-	if err := errors.Join(err, h.ledger.RestoreAll()); err != nil {
+	err = errors.Join(err, h.ledger.RestoreAll())
+	if claim != nil && claim.Adopted { // the ledger has brought back files of the node that was found here
+		err = errors.Join(err, h.removePaths(base, release.Paths))
+	}
+	if err != nil {
 		return err
 	}
 	if h.root.Real() && facts.Systemd() && (system || len(units) > 0) {
