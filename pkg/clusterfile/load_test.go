@@ -114,6 +114,7 @@ func TestMistakes(t *testing.T) {
 		usual + "  site: {timeZone: Mars, dataDir: /}\n":                                  "line 11: spec.site.timeZone: no such time zone as \"Mars\": use a name such as Europe/Berlin or UTC\nstandard input: line 11: spec.site.dataDir",
 		usual + "  site: {proxy: {http: 'u:012345@p:1'}}\n":                               "spec.site.proxy.http: not a URL",
 		usual + "  site: {privateRegistry: {ca: /no/file}}\n":                             "spec.site.privateRegistry.ca: cannot be read",
+		usual + "  site: {privateRegistry: {address: '[fd00::1]:5000'}}\n":                "privateRegistry.address: images cannot be pushed to an IPv6 address",
 		usual + "---\n" + usual:                                                           "line 12: kind: this is a second Cluster",
 		usual + "---\nkind: Config\nspec:\n  path: ../x\n":                                "line 14: spec.path: ",
 		noHosts + "  hosts: [{ips: [], roles: [master]}]\n":                               "names no host",

@@ -91,6 +91,9 @@ func (v *validator) site(site Site, at place) {
 	}
 	if p := site.PrivateRegistry; p != nil {
 		v.registry(at.below(".privateRegistry"), "address", Registry{Host: p.Address, Username: p.Username, Password: p.Password, CA: p.CA})
+		if host, _, _ := kubeadm.SplitAddress(p.Address); strings.Contains(host, ":") {
+			v.refuse(at.below(".privateRegistry.address"), "images cannot be pushed to an IPv6 address: give a host name that leads to it")
+		}
 		if p.Namespace != "" && !repositoryPath.MatchString(p.Namespace) {
 			v.refuse(at.below(".privateRegistry.namespace"), "%.80q cannot be part of an image's name: use lower-case letters, digits, dashes and slashes", p.Namespace)
 		}
