@@ -17,21 +17,26 @@ func TestMissingHelperNamesTheMend(t *testing.T) {
 
 func TestHelpersAreStaticAndForTheirMachine(t *testing.T) {
 	for arch, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {
-		packed, err := Gzipped(arch)
-		if err != nil {
-			t.Skip(err)
-		}
-		reader, err := gzip.NewReader(bytes.NewReader(packed))
-		if err != nil {
-			t.Fatal(err)
-		}
-		plain, err := io.ReadAll(reader)
-		if err != nil {
-			t.Fatal(err)
-		}
-		program, err := elf.NewFile(bytes.NewReader(plain))
+		program, err := elf.NewFile(bytes.NewReader(unpacked(t, arch)))
 		if err != nil || program.Machine != machine || program.Section(".interp") != nil {
 			t.Errorf("the helper for %s is not a static program for it: %v", arch, err)
 		}
 	}
+}
+
+func unpacked(t *testing.T, arch string) []byte {
+	t.Helper()
+	packed, err := Gzipped(arch)
+	if err != nil {
+		t.Skip(err)
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		t.Fatal(err)
+	}
+	plain, err := io.ReadAll(reader)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return plain
 }
