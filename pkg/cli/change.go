@@ -186,7 +186,7 @@ func (c *change) run(ctx context.Context, s *engine.Session, prepared *engine.Pr
 	}
 	for address, host := range prepared.Input.Hosts {
 		if host.Facts != nil {
-			s.Fleet.Client(address).SetCallback(callback(s, prepared.Input.Spec, address))
+			s.Fleet.Client(address).SetCallback(callback(s, prepared.Input, address))
 		}
 	}
 	results, err := s.Run(ctx, prepared)

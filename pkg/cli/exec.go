@@ -17,6 +17,7 @@ import (
 	"slipway/pkg/fleet"
 	"slipway/pkg/node"
 	"slipway/pkg/node/archive"
+	"slipway/pkg/plan"
 	"slipway/pkg/progress"
 )
 
@@ -58,6 +59,8 @@ type onHosts struct {
 	session  *engine.Session
 	spec     *clusterfile.Cluster
 	selector *selector
+	// seen is what a run saw of hosts. One that it goes on without is left out, unless it is named.
+	seen map[string]*plan.Host
 }
 
 func (o onHosts) each(do func(host string, alone bool) error) error {
@@ -70,6 +73,10 @@ func (o onHosts) each(do func(host string, alone bool) error) error {
 		o.cmd.PrintErrln("no host has the role", strings.Join(o.selector.roles, " or "))
 	}
 	return fleet.Each(hosts, func(host clusterfile.Host) error {
+		if seen := o.seen[host.Address]; seen != nil && seen.Facts == nil && o.selector.addresses == nil {
+			o.session.Reporter.Note(host.Address + " cannot be reached, so sealos " + o.cmd.Name() + " leaves it out: once it is back, run the image again with --force")
+			return nil
+		}
 		o.session.Introduce(o.spec, host)
 		if err := do(host.Address, len(hosts) == 1); err != nil {
 			return fmt.Errorf("%s: %w", host.Address, err)
@@ -119,7 +126,7 @@ func (t *target) onHosts(selector *selector, use func(onHosts) error) error {
 		if err != nil {
 			return err
 		}
-		return use(onHosts{t.cmd, s, &current.Spec, selector})
+		return use(onHosts{t.cmd, s, &current.Spec, selector, nil})
 	})
 }
 
@@ -156,11 +163,11 @@ func scpCommand() *cobra.Command {
 
 // callback answers an image's use of sealos exec and sealos scp on the host origin, over this run's
 // own connections. It reads no file of this machine, and reaches only the cluster's hosts.
-func callback(s *engine.Session, spec *clusterfile.Cluster, origin string) node.Callback {
+func callback(s *engine.Session, in plan.Input, origin string) node.Callback {
 	return func(ctx context.Context, argv []string, cwd string, stdout, stderr io.Writer) int {
 		exec := &cobra.Command{Use: "exec LINE...", Args: cobra.MinimumNArgs(1)}
 		scp := &cobra.Command{Use: "scp SOURCE TARGET", Args: cobra.ExactArgs(2)}
-		execOn, scpOn := onHosts{exec, s, spec, addSelector(exec)}, onHosts{scp, s, spec, addSelector(scp)}
+		execOn, scpOn := onHosts{exec, s, in.Spec, addSelector(exec), in.Hosts}, onHosts{scp, s, in.Spec, addSelector(scp), in.Hosts}
 		exec.RunE = func(_ *cobra.Command, lines []string) error { return execOn.exec(lines) }
 		scp.RunE = func(_ *cobra.Command, args []string) error {
 			source := args[0]

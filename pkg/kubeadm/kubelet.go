@@ -18,5 +18,8 @@ func (c *Config) ForKubelet(node Node) ([]byte, error) {
 	for _, key := range []string{"apiServer", "controllerManager", "scheduler", "etcd"} {
 		delete(cluster, key)
 	}
-	return c.write(Documents{Init: initial, Cluster: cluster, Kubelet: merge(d.Kubelet, Object{"cgroupDriver": cmp.Or(node.CgroupDriver, "systemd")})})
+	// Seeing ca.crt without its key, kubeadm init would ask for all the certificates of a master.
+	set(cluster, "certificatesDir", certificates+"/none")
+	authority := Object{"authentication": Object{"x509": Object{"clientCAFile": certificates + "/ca.crt"}}}
+	return c.write(Documents{Init: initial, Cluster: cluster, Kubelet: merge(authority, d.Kubelet, Object{"cgroupDriver": cmp.Or(node.CgroupDriver, "systemd")})})
 }

@@ -136,6 +136,14 @@ func TestFaultsWithinARun(t *testing.T) {
 		s.refuses([]string{"run", app, "--timeout", "10s"}, "deployments.apps default/sick has 0 of 1", "absent.example/sick:1")
 		s.slipway("uninstall", app, "--force")
 	})
+	s.step("a workload that is declared and then goes missing is named", func(s *site) {
+		app := s.build("vanishing", map[string]string{
+			"Kubefile":           "FROM scratch\nCOPY . .\n" + `CMD ["kubectl apply -f manifests", "env -u KUBECONFIG kubectl delete deployment steady"]`,
+			"manifests/all.yaml": served,
+		})
+		s.refuses([]string{"run", app}, "deployments.apps default/steady is missing")
+		s.slipway("uninstall", app, "--force")
+	})
 	s.step("adding a worker visits no other worker, and deleting one keeps to disruption budgets", func(s *site) {
 		s.on(1, `kubectl create deployment guarded --image=busybox:1 -- sleep 1000
 			kubectl patch deployment guarded -p '{"spec":{"template":{"spec":{"nodeSelector":{"kubernetes.io/hostname":"node3"},"terminationGracePeriodSeconds":0}}}}'

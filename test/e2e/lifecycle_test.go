@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,6 +20,7 @@ const password = "s3cret pa$$'word"
 func TestLifeOfACluster(t *testing.T) {
 	s := newSite(t, 4, lab.Options{RootPassword: password})
 	s.on(2, "mkdir /var/lib/registry && echo mine >/var/lib/registry/notes")
+	s.on(3, "echo 'DenyUsers root' >/etc/ssh/sshd_config.d/no-root.conf && systemctl restart ssh")
 	before := []string{1: s.picture(1), 2: s.picture(2), 3: s.picture(3), 4: s.picture(4)}
 	greeter := s.build("greeter", map[string]string{
 		"Kubefile":                     "FROM scratch\nCOPY . .\nENV WORD=hello\n" + `CMD ["kubectl apply -f manifests", "echo ran >>/root/greeter-ran"]`,
@@ -26,8 +28,14 @@ func TestLifeOfACluster(t *testing.T) {
 	})
 	hello := s.buildDir("hello", "../../applications/hello")
 	login := "  ssh: {passwd: \"" + password + "\", pk: /dev/null}\n"
+	// Host 3 has a login of its own, which leaves the file with it.
 	file := func(workers []int, env string) string {
-		return s.clusterfile([]int{1}, workers, []string{kubernetes, router, greeter, hello}, login+env)
+		third := ""
+		if slices.Contains(workers, 3) {
+			third = "    - {ips: [" + s.addresses(3) + "], roles: [node], ssh: {user: ops, pk: " + s.lab.KeyFile() + "}}\n"
+		}
+		workers = slices.DeleteFunc(workers, func(host int) bool { return host == 3 })
+		return s.clusterfile([]int{1}, workers, []string{kubernetes, router, greeter, hello}, third+login+env)
 	}
 
 	s.step("bad input changes no host", func(s *site) {
@@ -89,10 +97,10 @@ func TestLifeOfACluster(t *testing.T) {
 		s.slipway("run", slow, "--via", s.addresses(1))
 		s.prints(1, "cat /tmp/slow", "once")
 	})
-	s.step("another machine, with no state and no images, adds and removes a worker in one apply", func(s *site) {
+	s.step("another machine, with a blank state and no images, adds and removes a worker in one apply", func(s *site) {
 		s.forget()
 		s.slipway("uninstall", "e2e/probe", "--force", "--via", file([]int{2, 3}, ""))
-		s.forget()
+		s.must(os.Truncate(filepath.Join(s.home, "clusters", "default", "state.json"), 0))
 		args := append([]string{"apply", "-f", file([]int{2, 4}, "  env: [WORD=ahoy]\n")}, s.emptyStore()...)
 		s.refuses(args, s.addresses(3), "is wiped", "--force", "is read from "+s.addresses(1))
 		s.slipway(append(args, "--force")...)
@@ -129,7 +137,7 @@ func TestLifeOfACluster(t *testing.T) {
 			s.asBefore(host, before[host])
 		}
 		s.slipway("reset", "--force", "--masters", s.addresses(1))
-		s.slipway("run", kubernetes, router, "e2e/probe", "-e", "NODES=3", "--masters", s.addresses(2), "--nodes", s.addresses(1, 3))
+		s.slipway("run", kubernetes, router, "e2e/probe", "-e", "NODES=3", "--masters", s.addresses(2), "--nodes", s.addresses(1, 4))
 		s.prints(2, "cat /var/lib/registry/notes", "mine")
 	})
 }

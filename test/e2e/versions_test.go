@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -40,4 +41,22 @@ func TestChartWithItsOwnTemplate(t *testing.T) {
 	s.contains(output, "values.yaml.tmpl", "no image brings a pod network")
 	s.prints(1, "cat /tmp/arrived", strings.TrimSuffix(values, "\n"))
 	s.prints(1, "kubectl get configmap net -o jsonpath={.data.text}; kubectl -n kube-system get daemonsets -o name", "whole kept")
+}
+
+// TestWhatIsPinnedIsWhatRuns changes two pins under a live cluster.
+func TestWhatIsPinnedIsWhatRuns(t *testing.T) {
+	long(t)
+	s := newSite(t, 1, lab.Options{})
+	const repinned = "slipway/kubernetes:e2e-repinned"
+	manifest := s.file("pins.yaml", "format: 1\nextends: [packages/kubernetes:v1.34.3]\npins: {helm: 3.18.5, containerd: 2.4.2}\n")
+	// Assembling downloads, so it runs outside the lab.
+	if output, err := exec.CommandContext(t.Context(), s.program, "assemble", "-f", manifest, "-t", repinned).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	const versions = "helm version --short; kubectl get node node1 -o jsonpath={.status.nodeInfo.containerRuntimeVersion}"
+	s.slipway("run", kubernetes, router, "--masters", s.addresses(1))
+	s.lacks(s.on(1, versions), "v3.18.5", "2.4.2")
+	s.slipway("run", repinned)
+	s.contains(s.on(1, versions), "v3.18.5", "containerd://2.4.2")
+	s.contains(s.slipway("inspect", repinned), "3.18.5", "2.4.2")
 }
