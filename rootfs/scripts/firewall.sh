@@ -43,20 +43,23 @@ open_firewall() { # PORTS SUBNETS, each a list with commas
 }
 
 undo_firewall() {
-  local each words
+  local each words removals
+  local -A batches=() # firewall-cmd takes a second to start, so like rules share a call
   for each in "$ledger"/rules/*; do
     subject_of "$each"
     read -ra words <<<"$subject"
     case $subject in
       'ufw route '*) ufw route delete "${words[@]:2}" ;;
       ufw*) ufw delete "${words[@]:1}" ;;
-      firewalld*)
-        if systemctl is-active --quiet firewalld; then
-          firewall-cmd "${words[@]:4}" --zone="${words[1]}" "--remove-${words[2]}=${words[3]}"
-        elif [[ $subject == *--permanent ]]; then
-          firewall-offline-cmd --zone="${words[1]}" "--remove-${words[2]}=${words[3]}"
-        fi
-        ;;
+      firewalld*) batches["${words[2]} --zone=${words[1]} ${words[4]:-}"]+=" --remove-${words[2]}=${words[3]}" ;;
     esac >/dev/null || echo "warning: could not remove the rule $subject" >&2
+  done
+  for each in "${!batches[@]}"; do
+    read -ra removals <<<"${each#* }${batches[$each]}"
+    if systemctl is-active --quiet firewalld; then
+      firewall-cmd "${removals[@]}"
+    elif [[ ${removals[1]} == --permanent ]]; then
+      firewall-offline-cmd "${removals[0]}" "${removals[@]:2}"
+    fi >/dev/null || echo "warning: could not undo in firewalld: ${removals[*]}" >&2
   done
 }
