@@ -8,7 +8,9 @@ import (
 // protect adds to a claim what a published image's hooks overwrite and remove without looking.
 func protect(claim Claim, m *member) Claim {
 	claim.SetAside = []string{cmp.Or(m.env["registryConfig"], "/etc/registry"), "/etc/containerd", "/opt/containerd", "/var/lib/nerdctl"}
-	claim.Preserve = append(claim.Preserve, "/etc/sysctl.conf", "/etc/sysctl.d/k8s.conf", "/etc/security/limits.conf", "/etc/crictl.yaml", "/etc/docker/daemon.json", "/etc/registry.yml", "/var/lib/image-cri-shim")
+	claim.Preserve = append(claim.Preserve,
+		"/etc/sysctl.conf", "/etc/sysctl.d/k8s.conf", "/etc/security/limits.conf", "/etc/crictl.yaml", "/etc/docker/daemon.json",
+		"/etc/registry.yml", "/var/lib/image-cri-shim", unitDir+"/multi-user.target.wants/kubelet.service")
 	for _, name := range []string{"lsof", "runc", "crun", "nerdctl", "ctr"} {
 		claim.Preserve = append(claim.Preserve, path.Join(binDir(m), name))
 	}
