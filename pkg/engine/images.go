@@ -73,7 +73,7 @@ func (s *Session) loadImages(ctx context.Context, d *Draft, in *plan.Input) erro
 	return nil
 }
 
-// mount finds an image in the store or a registry, and failing that on a master.
+// mount finds an image in the store, on a master or in a registry.
 func (s *Session) mount(ctx context.Context, in *plan.Input, revision state.Revision, was *state.Image, arch string) (*contract.Image, error) {
 	store, err := s.Store()
 	if err != nil {
@@ -84,7 +84,10 @@ func (s *Session) mount(ctx context.Context, in *plan.Input, revision state.Revi
 	if id != "" {
 		name = "sha256:" + strings.TrimPrefix(id, "sha256:")
 	} else if was != nil && was.Latest().Image.Ref == ref {
-		id = was.Latest().IDs[arch]
+		// A name that was built elsewhere may mean a stranger's image in a registry, so the cluster's own comes first.
+		if id = was.Latest().IDs[arch]; id != "" {
+			name = image.Stored + ref
+		}
 	}
 	mounted, err := store.Mount(ctx, name, arch)
 	if errors.Is(err, image.ErrNotFound) && id != "" {

@@ -23,6 +23,9 @@ import (
 // ErrNotFound is in the error for a name that the store does not have.
 var ErrNotFound = errors.New("no such image in the store")
 
+// Stored, before a reference, keeps it from being pulled.
+const Stored = "containers-storage:"
+
 // found is an image or a manifest list in the store.
 type found struct {
 	*libimage.Image
@@ -50,8 +53,9 @@ func (s *Store) lookup(ctx context.Context, ref string) (found, error) {
 // resolve finds or pulls the image that ref means on arch, which by default is this machine's.
 func (s *Store) resolve(ctx context.Context, ref, arch string) (found, error) {
 	ref, arch = strings.TrimPrefix(ref, "docker://"), cmp.Or(arch, runtime.GOARCH)
+	ref, stored := strings.CutPrefix(ref, Stored)
 	img, err := s.lookup(ctx, ref)
-	if errors.Is(err, ErrNotFound) {
+	if errors.Is(err, ErrNotFound) && !stored {
 		img, err = s.pullMissing(ctx, ref, arch)
 	}
 	if err != nil {
@@ -67,6 +71,10 @@ func (s *Store) pullMissing(ctx context.Context, ref, arch string) (found, error
 	named, err := reference.ParseDockerRef(ref)
 	if err != nil || reference.Domain(named) == "localhost" || strings.HasPrefix(ref, "sha256:") {
 		return found{}, fmt.Errorf("%s: %w: build or load it first", ref, ErrNotFound)
+	}
+	if name, own := strings.CutPrefix(ref, "slipway/"); own {
+		// Whatever Docker Hub has under that name is not Slipway's.
+		return found{}, fmt.Errorf("%s: %w: make it with slipway assemble %s", ref, ErrNotFound, name)
 	}
 	var options PullOptions
 	options.Architecture = arch

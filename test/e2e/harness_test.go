@@ -72,8 +72,8 @@ func newSite(t *testing.T, hosts int, options lab.Options) *site {
 	_, err = s.lab.Up(t.Context(), hosts, options)
 	s.must(err)
 	// Tests share compressed files, as an operator's runs do.
-	cache := filepath.Join(os.TempDir(), "slipway-e2e-cache")
-	s.must(errors.Join(os.MkdirAll(cache, 0o700), os.RemoveAll(filepath.Join(s.home, "cache")), os.Symlink(cache, filepath.Join(s.home, "cache"))))
+	shared, own := filepath.Join(os.TempDir(), "slipway-e2e-cache"), home.Dir(s.home).Cache("packed")
+	s.must(errors.Join(os.MkdirAll(shared, 0o700), os.MkdirAll(filepath.Dir(own), 0o700), os.Symlink(shared, own)))
 	return s
 }
 
