@@ -41,8 +41,10 @@ type Actor struct {
 	// Patience bounds each wait for the cluster.
 	Patience time.Duration
 
-	mu   sync.Mutex
-	apis map[string]*kube.Client
+	// failed has the hosts on which a step has failed.
+	failed sync.Map
+	mu     sync.Mutex
+	apis   map[string]*kube.Client
 }
 
 // doing is one step under way.
@@ -62,7 +64,11 @@ func (a *Actor) Do(ctx context.Context, step plan.Step) error {
 	if step.Host != "" {
 		d.host = a.Fleet.Client(step.Host)
 	}
-	return d.do(ctx, step.Action)
+	err := d.do(ctx, step.Action)
+	if err != nil {
+		a.failed.Store(step.Host, true)
+	}
+	return err
 }
 
 func (d doing) do(ctx context.Context, action plan.Action) error {
@@ -164,7 +170,7 @@ func (d doing) ask(ctx context.Context, api *kube.Client, action plan.Action) er
 	case plan.MarkNode:
 		return d.markNode(ctx, api, a)
 	case plan.KeepNodes:
-		return api.KeepNodes(ctx, a.Names)
+		return api.KeepNodes(ctx, a.MachineIDs)
 	case plan.InstallDNS:
 		return d.installDNS(ctx, api, a)
 	case plan.RestartProxy:

@@ -2,7 +2,6 @@ package act
 
 import (
 	"context"
-	"slices"
 
 	"slipway/pkg/fleet"
 	"slipway/pkg/kube"
@@ -54,7 +53,7 @@ func (d doing) verify(ctx context.Context, api *kube.Client, a plan.Verify) erro
 	}
 	var off int32
 	for name, node := range nodes {
-		if slices.Contains(a.Nodes, name) {
+		if _, failed := d.failed.Load(a.Nodes[name]); a.Nodes[name] != "" && !failed {
 			names = append(names, name)
 		} else if !node.Ready {
 			off++

@@ -17,9 +17,9 @@ func adoptCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "adopt",
 		Short: "Take over a cluster that sealos made",
-		Long: "Adopt reads the Clusterfile that sealos saved, here or on a master, and takes the\n" +
-			"cluster over without restarting its workloads. It needs every host, and the images\n" +
-			"that sealos installed. Afterwards, do not change the cluster with sealos.",
+		Long: "Adopt reads the Clusterfile that sealos saved, here or on a master, and takes\n" +
+			"the cluster over without restarting its workloads. It needs every host, and the\n" +
+			"images that sealos installed. Afterwards, do not change the cluster with sealos.",
 		Example: "  slipway adopt --dry-run\n  slipway adopt --via 192.0.2.10",
 		Args:    cobra.NoArgs,
 	}

@@ -35,7 +35,8 @@ func rollbackCommand() *cobra.Command {
 		Use:   "rollback [IMAGE]",
 		Short: "Go back to an application's previous revision, or undo an upgrade",
 		Long: "With an image, rollback installs its previous digest with its previous values.\n" +
-			"Without one, it returns binaries, configuration and etcd to what they were before\nthe last upgrade of Kubernetes.",
+			"Without one, it returns binaries, configuration and etcd to what they were\n" +
+			"before the last upgrade of Kubernetes.",
 		Example: "  slipway rollback myapp\n  slipway rollback",
 		Args:    cobra.MaximumNArgs(1),
 	}

@@ -42,9 +42,9 @@ func passphrase(cmd *cobra.Command, file string, twice bool) (secret string, err
 func backupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "backup -o FILE",
-		Short: "Save etcd, the certificate authorities and Slipway's state to a file",
-		Long: "Backup writes a file that only you can read, and checks it. It holds every Secret\n" +
-			"of the cluster, but no SSH password, no image and no volume's data.",
+		Short: "Save etcd, the certificate authorities and Slipway's state",
+		Long: "Backup writes a file that only you can read, and checks it. It holds every\n" +
+			"Secret of the cluster, but no SSH password, no image and no volume's data.",
 		Example: "  slipway backup -o cluster.backup --encrypt",
 		Args:    cobra.NoArgs,
 	}

@@ -16,7 +16,8 @@ func certCommand() *cobra.Command {
 		Use:   "cert",
 		Short: "Show, renew or add names to certificates",
 		Long: "Without flags, cert shows when each certificate expires. Masters renew their own\n" +
-			"from a timer; --renew does it now, one master at a time, even after they expired.",
+			"from a timer; --renew does it now, one master at a time, even after they\n" +
+			"expired.",
 		Example: "  slipway cert\n  slipway cert --renew\n  slipway cert --alt-names k8s.example.com,203.0.113.7",
 		Args:    cobra.NoArgs,
 	}

@@ -64,8 +64,8 @@ func resetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "reset",
 		Short: "Take a cluster down, and leave its hosts as they were found",
-		Long: "Reset wipes every host of a cluster, from any state. Named hosts are wiped alone,\n" +
-			"if they are no longer part of it; to remove one that is, use delete.",
+		Long: "Reset wipes every host of a cluster, from any state. Named hosts are wiped\n" +
+			"alone, if they are no longer part of it; to remove one that is, use delete.",
 		Example: "  slipway reset\n  slipway reset --nodes 192.0.2.14 --force",
 		Args:    cobra.NoArgs,
 	}

@@ -14,8 +14,9 @@ func kubeconfigCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "kubeconfig",
 		Short: "Print an administrator's kubeconfig",
-		Long: "Kubeconfig prints a kubeconfig for a master that is up. Where this machine cannot\n" +
-			"reach the API itself, as behind a jump host or in a lab, --tunnel carries it over\nSSH until Ctrl-C.",
+		Long: "Kubeconfig prints a kubeconfig for a master that is up. Where this machine\n" +
+			"cannot reach the API itself, as behind a jump host or in a lab, --tunnel carries\n" +
+			"it over SSH until Ctrl-C.",
 		Example: "  slipway kubeconfig -o ~/.kube/config\n  slipway kubeconfig -o lab.conf --tunnel",
 		Args:    cobra.NoArgs,
 	}

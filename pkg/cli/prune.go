@@ -15,8 +15,8 @@ func pruneCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "prune",
 		Short: "Free what nothing uses, here and on hosts",
-		Long: "Prune takes from the cluster's hosts the files and bundled container images that no\n" +
-			"installed image has, and empties this machine's caches. With --images it also\n" +
+		Long: "Prune takes from the cluster's hosts the files and bundled container images that\n" +
+			"no installed image has, and empties this machine's caches. With --images it also\n" +
 			"removes the store's unnamed images that no cluster could roll back to.",
 		Example: "  slipway prune\n  slipway prune --images",
 		Args:    cobra.NoArgs,

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -62,13 +63,16 @@ func Root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "slipway",
 		Short: "Package Kubernetes and applications as images, and run them on SSH hosts",
-		Example: `  slipway run slipway/kubernetes:v1.34.3 slipway/kube-router:v2.1.0 --masters 192.0.2.10 --nodes 192.0.2.11
+		Example: `  slipway run slipway/kubernetes:v1.34.3 slipway/kube-router:v2.1.0 \
+    --masters 192.0.2.10 --nodes 192.0.2.11
   slipway apply -f Clusterfile
   slipway build -t myapp .`,
 		Version:      version().String(),
 		SilenceUsage: true, SilenceErrors: true,
 	}
 	root.PersistentFlags().Bool("debug", false, "show all that the log gets")
+	// Help fits 80 columns.
+	root.SetUsageTemplate(strings.NewReplacer(".FlagUsages", ".FlagUsagesWrapped 80", " information about a command", "").Replace(root.UsageTemplate()))
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w: see %s --help", err, cmd.CommandPath())
 	})

@@ -28,8 +28,9 @@ func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run IMAGE...",
 		Short: "Make a cluster from images, or install them in the one that exists",
-		Long: "Run makes a cluster from images, or installs or upgrades them in the one that exists.\n" +
-			"An image may also be an archive or a bundle. With no hosts and no cluster, this\nmachine becomes a cluster of one node.",
+		Long: "Run makes a cluster from images, or installs or upgrades them in the one that\n" +
+			"exists. An image may also be an archive or a bundle. With no hosts and no\n" +
+			"cluster, this machine becomes a cluster of one node.",
 		Example: `  slipway run slipway/kubernetes:v1.34.3 slipway/kube-router:v2.1.0 \
     --masters 192.0.2.10 --nodes 192.0.2.11-192.0.2.13
   slipway run myapp:v2 -e REPLICAS=3

@@ -39,7 +39,7 @@ func (s *Session) Prepare(ctx context.Context, d *Draft) (*Prepared, error) {
 		var unlinked plan.Problems
 		problems, _ := errors.AsType[plan.Problems](err)
 		if linkErr := s.checkLinks(ctx, p.Links); errors.As(linkErr, &unlinked) {
-			err = append(problems, unlinked...)
+			err = slices.Concat(problems, unlinked)
 		} else if err == nil {
 			err = linkErr
 		}

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -140,16 +141,18 @@ func (c *Client) DeleteNode(ctx context.Context, name string) error {
 	})
 }
 
-// KeepNodes removes every Node object but the named ones.
-func (c *Client) KeepNodes(ctx context.Context, names []string) error {
+// KeepNodes removes every Node object that is not of one of the machines, whatever its name.
+func (c *Client) KeepNodes(ctx context.Context, machineIDs []string) error {
 	return c.retry(ctx, func(ctx context.Context) error {
-		nodes, err := c.Nodes(ctx)
-		for _, name := range names {
-			delete(nodes, name)
+		list, err := c.typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
 		}
-		for name := range nodes {
-			if err := c.DeleteNode(ctx, name); err != nil {
-				return err
+		for _, node := range list.Items {
+			if !slices.Contains(machineIDs, node.Status.NodeInfo.MachineID) {
+				// A new machine of that name may be taking it over.
+				unchanged := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &node.ResourceVersion}}
+				err = errors.Join(err, ignoreNotFound(c.typed.CoreV1().Nodes().Delete(ctx, node.Name, unchanged)))
 			}
 		}
 		return err

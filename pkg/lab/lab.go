@@ -100,11 +100,12 @@ func (l *Lab) Up(ctx context.Context, n int, options Options) ([]Host, error) {
 	var hosts []Host
 	err := l.locked(ctx, func() error {
 		s, err := l.load()
-		if errors.Is(err, ErrDown) {
+		switch {
+		case errors.Is(err, ErrDown):
 			s = &state{Version: stateVersion, Subnet: defaultSubnet, Options: options}
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else if options != (Options{}) && options != s.Options {
+		case options != (Options{}) && options != s.Options:
 			return fmt.Errorf("lab %s is up with other options: leave them out, or take it down first", l.name)
 		}
 		s.Hosts = max(s.Hosts, n)

@@ -28,12 +28,12 @@ func must(t *testing.T, err error) {
 }
 
 // upLab starts a lab in a home with an awkward name, and afterwards checks that Down leaves nothing.
-func upLab(t *testing.T, n int, options Options) (*Lab, []Host) {
+func upLab(t *testing.T, options Options) (*Lab, []Host) {
 	t.Helper()
 	if os.Geteuid() != 0 {
 		t.Skip("a lab needs root")
 	}
-	if err := checkMachine(&state{Hosts: n, Options: options}); err != nil {
+	if err := checkMachine(&state{Hosts: 1, Options: options}); err != nil {
 		t.Skip(err)
 	}
 	l, err := Open(home.Dir(filepath.Join(t.TempDir(), "a home:with marks")), "test")
@@ -52,7 +52,7 @@ func upLab(t *testing.T, n int, options Options) (*Lab, []Host) {
 			return true
 		})
 	})
-	hosts, err := l.Up(t.Context(), n, options)
+	hosts, err := l.Up(t.Context(), 1, options)
 	must(t, err)
 	return l, hosts
 }
@@ -83,7 +83,7 @@ func expectReachable(t *testing.T, l *Lab, ip netip.Addr, want bool) {
 }
 
 func TestHostLifecycle(t *testing.T) {
-	l, hosts := upLab(t, 1, Options{})
+	l, hosts := upLab(t, Options{})
 	ctx := t.Context()
 	const identity = "cat /etc/machine-id /etc/ssh/ssh_host_ed25519_key.pub; ls /root/kept /var/kept 2>&1 || true"
 	const bootID = "cat /proc/sys/kernel/random/boot_id"
@@ -135,7 +135,7 @@ func TestHostLifecycle(t *testing.T) {
 }
 
 func TestRecoversFromLostParts(t *testing.T) {
-	l, hosts := upLab(t, 1, Options{})
+	l, hosts := upLab(t, Options{})
 	on(t, l, 1, "touch /root/kept")
 	// As when this machine restarts: the files stay, and all else is gone.
 	must(t, errors.Join(removeCgroups(l.cgroupPrefix()+"*"), unmountBelow(l.dir)))
@@ -151,7 +151,7 @@ func TestRecoversFromLostParts(t *testing.T) {
 }
 
 func TestJumpHostOverIPv6(t *testing.T) {
-	l, hosts := upLab(t, 1, Options{JumpHost: true, IPv6Only: true})
+	l, hosts := upLab(t, Options{JumpHost: true, IPv6Only: true})
 	expectReachable(t, l, hosts[0].Address, false)
 	output, err := l.SSH(t.Context(), "root", 1, "hostname; ip -4 address show dev eth0").CombinedOutput()
 	if err != nil || string(output) != "node1\n" {
@@ -160,7 +160,7 @@ func TestJumpHostOverIPv6(t *testing.T) {
 }
 
 func TestPasswordsAndSecondNetwork(t *testing.T) {
-	l, hosts := upLab(t, 1, Options{RootPassword: "r:'t", OpsPassword: "ops pass", SecondNetwork: true, NoDefaultRoute: true})
+	l, hosts := upLab(t, Options{RootPassword: "r:'t", OpsPassword: "ops pass", SecondNetwork: true, NoDefaultRoute: true})
 	known, err := knownhosts.New(l.KnownHosts())
 	must(t, err)
 	for user, password := range map[string]string{"root": "r:'t", "ops": "ops pass"} {
@@ -175,7 +175,7 @@ func TestPasswordsAndSecondNetwork(t *testing.T) {
 }
 
 func TestOperatorIsSealedLimitedAndCounted(t *testing.T) {
-	l, _ := upLab(t, 1, Options{Rate: 100 * Mbit})
+	l, _ := upLab(t, Options{Rate: 100 * Mbit})
 	if routes, err := l.Command(t.Context(), "cat", "/proc/net/route").Output(); err != nil || strings.Count(string(routes), "\n") != 2 {
 		t.Errorf("the operator should have one route, to the lab: %s %v", routes, err)
 	}
@@ -198,7 +198,7 @@ func TestInternetReachesThisMachinesNetwork(t *testing.T) {
 	if err != nil {
 		t.Skip("a lab with Internet needs slirp4netns")
 	}
-	world, _ := upLab(t, 1, Options{})
+	world, _ := upLab(t, Options{})
 	must(t, world.Renumber(t.Context(), 90))
 	listener, err := world.Listen("tcp", ":9000")
 	must(t, err)
@@ -208,7 +208,7 @@ func TestInternetReachesThisMachinesNetwork(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(bin, "slirp4netns"), []byte(wrapper), 0o755))
 	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
 
-	l, _ := upLab(t, 1, Options{Internet: true})
+	l, _ := upLab(t, Options{Internet: true})
 	if got := on(t, l, 1, "cat </dev/tcp/10.90.0.1/9000"); got != "from outside" {
 		t.Errorf("got %q", got)
 	}

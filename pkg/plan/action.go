@@ -199,10 +199,10 @@ type (
 		Socket bool
 	}
 
-	// KeepNodes removes all other Node objects.
+	// KeepNodes removes the Node objects of all other machines.
 	KeepNodes struct {
 		action
-		Names []string
+		MachineIDs []string
 	}
 
 	// InstallDNS installs or updates CoreDNS by kubeadm's Phase, and spreads it over the nodes.
@@ -291,7 +291,8 @@ type (
 	// Verify waits until the nodes are Ready and the workloads available, the applications' included.
 	Verify struct {
 		action
-		Nodes        []string
+		// Nodes has the host of each node.
+		Nodes        map[string]string
 		Workloads    []kube.Object
 		Repositories []string
 	}

@@ -169,7 +169,8 @@ func (p *planner) runApplication(image *Image) {
 		}
 		job.RecordAPI = &node.RecordAPI{Kubeconfig: AdminConf, ServingCert: PKIDir + "/apiserver.crt", ServingKey: PKIDir + "/apiserver.key"}
 		was := p.State.Image(repository)
-		do := append(first, Guest{Job: job, Repository: repository, Repeat: first != nil && was != nil && was.Attempt != nil && m.Facts.Job(job.Name).State != node.Running})
+		repeat := first != nil && was != nil && was.Attempt != nil && m.Facts.Job(job.Name).State != node.Running
+		do := Sequence{first, Guest{Job: job, Repository: repository, Repeat: repeat}}
 		last = p.add(m.address(), job.Name, image.Image.Ref+": "+shown[i], do, last).
 			records(func(s *state.State) { s.Image(repository).Attempt.Next = i + 1 }).ID
 		first = nil

@@ -40,7 +40,7 @@ func (p *planner) findRootfs() {
 		}
 		if p.namesImage(image.Repository()) {
 			for _, note := range image.some().Notes() {
-				p.note("%s: %s", image.Image.Ref, note)
+				p.note("%s", note)
 			}
 		}
 		if image.Kind() != contract.Rootfs {

@@ -173,7 +173,7 @@ func (p *planner) publish() {
 	if p.State.Seed != nil || p.salvaging {
 		keep := KeepNodes{}
 		for _, m := range p.members {
-			keep.Names = append(keep.Names, m.now.NodeName)
+			keep.MachineIDs = append(keep.MachineIDs, m.now.MachineID)
 		}
 		forgotten = p.add("", "forget-nodes", "remove the nodes that are gone", keep, m.serving).ID
 	}

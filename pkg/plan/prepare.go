@@ -28,27 +28,27 @@ func (p *planner) clearHosts() {
 			continue
 		}
 		m.claimed = p.moveStore(m)
-		var clear Sequence
+		var undo Sequence
 		m.wiped = m.was.Rootfs.ID == "" && spoilt(m.Facts, hookJobs, p.hookKey(m))
 		if m.wiped || m.stale || spoilt(m.Facts, joinJobs, p.joinKey(m)) {
-			clear = unjoin()
+			undo = unjoin()
 		}
 		if m.wiped {
 			if m.Facts.Placed[p.layout.Rootfs()] == "" {
-				clear = append(clear, p.sendRootfs(m)) // a power cut may have emptied the hooks
+				undo = append(undo, p.sendRootfs(m)) // a power cut may have emptied the hooks
 			}
-			clear = append(clear, cleanHooks(m.Host)...)
+			undo = append(undo, cleanHooks(m.Host)...)
 		}
 		if dir := p.config.EtcdDataDir(); m.stale && m.master() && dir != "" {
 			if !p.founding && m.was.MachineID != "" {
-				clear = append(clear, p.removeMember(&m.was))
+				undo = append(undo, p.removeMember(&m.was))
 			}
 			if _, ok := m.Facts.Files[dir+"/member"]; ok {
-				clear = append(clear, run("rm", "-rf", "--one-file-system", "--", dir+"/replaced"), run("mv", "-T", "--", dir+"/member", dir+"/replaced"))
+				undo = append(undo, run("rm", "-rf", "--one-file-system", "--", dir+"/replaced"), run("mv", "-T", "--", dir+"/member", dir+"/replaced"))
 			}
 		}
-		if clear != nil {
-			m.cleared = p.add(m.address(), "clear", "undo the earlier join", clear, m.claimed).durably().
+		if undo != nil {
+			m.cleared = p.add(m.address(), "clear", "undo the earlier join", undo, m.claimed).durably().
 				recordsHost(m, func(h *state.Host) { h.Stale, h.NodeAddresses = false, m.now.NodeAddresses }).ID
 		}
 	}

@@ -263,9 +263,9 @@ func (s *site) buildDir(name, dir string) string {
 func (s *site) probe() string { return s.buildDir("probe", "../apps/probe") }
 
 // finishLine checks anew that a pod on each of the nodes fetches a page from a Service by its name.
-func (s *site) finishLine(nodes int, flags ...string) {
+func (s *site) finishLine(nodes int) {
 	s.Helper()
-	s.slipway(append([]string{"run", "--force", s.probe(), "-e", fmt.Sprint("NODES=", nodes)}, flags...)...)
+	s.slipway("run", "--force", s.probe(), "-e", fmt.Sprint("NODES=", nodes))
 }
 
 // clusterfile writes a Clusterfile. More is further lines of its spec, and may go on to further documents.

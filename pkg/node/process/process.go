@@ -90,7 +90,7 @@ func prepare(ctx context.Context, command node.Command) (*exec.Cmd, error) {
 	if !isDir(cmd.Dir) {
 		return nil, fmt.Errorf("%s: no such folder", cmd.Dir)
 	}
-	cmd.Env = append(env, "PWD="+cmd.Dir)
+	cmd.Env = slices.Concat(env, []string{"PWD=" + cmd.Dir})
 	if len(command.Stdin) > 0 {
 		cmd.Stdin = bytes.NewReader(command.Stdin)
 	}
