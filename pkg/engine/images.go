@@ -63,7 +63,7 @@ func (s *Session) loadImages(ctx context.Context, d *Draft, in *plan.Input) erro
 			}
 			prepared, err := render.Prepare(mounted, revision.Configs)
 			if err != nil {
-				return fmt.Errorf("%s: %w", wanted.Ref, err)
+				return err
 			}
 			loaded.IDs[arch], loaded.Content[arch] = mounted.ID, plan.Content{Image: mounted, Prepared: prepared}
 			s.Reporter.Hide((&clusterfile.Cluster{Env: mounted.Env}).Secrets())

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/version"
 )
@@ -17,7 +16,6 @@ import (
 const (
 	oldestMinor    = 15 // the first to read v1beta2
 	defaultAPIPort = 6443
-	authorityLife  = 876000 * time.Hour
 )
 
 // Config is a cluster's whole configuration: defaults, the image's documents, the user's, and

@@ -65,7 +65,6 @@ func (c *Config) useNewKeys(d Documents) {
 	if d.Cluster == nil {
 		return
 	}
-	setDefault(d.Cluster, "caCertificateValidityPeriod", authorityLife.String())
 	// From 1.35 on the kubelet would refuse hosts with cgroup v1.
 	setDefault(d.Kubelet, "failCgroupV1", false)
 	for phase, key := range addonSwitches() {

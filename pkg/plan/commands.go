@@ -39,7 +39,7 @@ func (p *planner) commands(image *Image, content Content, env map[string]string)
 	}
 	lines, err := guest.Commands(content.Image, override, env)
 	if err != nil {
-		p.refuse("", fmt.Sprintf("%s: %v", image.Image.Ref, err), "")
+		p.refuse("", err.Error(), "")
 	}
 	return lines, guest.Elements(content.Image, override)
 }
@@ -150,7 +150,7 @@ func (p *planner) runApplication(image *Image) {
 	}
 	files, err := content.Render(env)
 	if err != nil {
-		p.refuse("", fmt.Sprintf("%s: %v", image.Image.Ref, err), "")
+		p.refuse("", err.Error(), "")
 	}
 	files = files.Without("registry")
 	dir, list := p.layout.workdir(repository), p.layout.application(repository)+"/programs"

@@ -103,7 +103,7 @@ func (p *planner) renderVariant(m *member) *variant {
 		}
 		files, err := content.Render(env)
 		if err != nil {
-			p.refuse("", fmt.Sprintf("%s: %v", image.Image.Ref, err), "")
+			p.refuse("", err.Error(), "")
 		}
 		if layers = append(layers, files); image == p.rootfs {
 			own = files

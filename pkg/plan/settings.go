@@ -35,7 +35,7 @@ func (p *planner) configure() {
 	content := p.rootfs.Content[first.now.Arch]
 	files, err := content.Render(p.rootfsVariables(first.spec, first.now.Arch))
 	if err != nil {
-		p.refuse("", fmt.Sprintf("%s: %v", p.rootfs.Image.Ref, err), "")
+		p.refuse("", err.Error(), "")
 		return
 	}
 	p.options = kubeadm.Options{Version: content.KubeVersion(), ClusterName: p.Spec.Name, User: p.Spec.Kubeadm, ExtraSANs: p.Added.Names}

@@ -75,7 +75,6 @@ apiServer:
     pathType: DirectoryOrCreate
     readOnly: false
 apiVersion: kubeadm.k8s.io/v1beta4
-caCertificateValidityPeriod: 876000h0m0s
 clusterName: demo
 controlPlaneEndpoint: apiserver.cluster.local:8443
 controllerManager:
