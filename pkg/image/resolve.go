@@ -23,7 +23,7 @@ import (
 // ErrNotFound is in the error for a name that the store does not have.
 var ErrNotFound = errors.New("no such image in the store")
 
-// Stored, before a reference, keeps it from being pulled.
+// Stored goes before a reference that must not be pulled.
 const Stored = "containers-storage:"
 
 // found is an image or a manifest list in the store.
