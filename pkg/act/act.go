@@ -175,6 +175,8 @@ func (d doing) ask(ctx context.Context, api *kube.Client, action plan.Action) er
 		return d.installDNS(ctx, api, a)
 	case plan.RestartProxy:
 		return api.RestartProxy(ctx, a.Revision)
+	case plan.RestartDaemons:
+		return api.RestartDaemons(ctx, a.Addresses)
 	case plan.DeleteObjects:
 		return api.Delete(ctx, a.Objects)
 	case plan.Guest:

@@ -2,7 +2,9 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -65,9 +67,37 @@ func (c *Client) TuneDNS(ctx context.Context, image string) error {
 
 // RestartProxy replaces kube-proxy's pods one by one, once for each revision of its settings.
 func (c *Client) RestartProxy(ctx context.Context, revision string) error {
-	patch := fmt.Appendf(nil, `{"spec":{"template":{"metadata":{"annotations":{"slipway.io/settings":%q}}}}}`, revision)
+	return c.retry(ctx, func(ctx context.Context) error { return c.restart(ctx, system, Proxy().Name, revision) })
+}
+
+func (c *Client) restart(ctx context.Context, namespace, daemonSet, revision string) error {
+	patch := fmt.Appendf(nil, `{"spec":{"template":{"metadata":{"annotations":{"slipway.io/revision":%q}}}}}`, revision)
+	_, err := c.typed.AppsV1().DaemonSets(namespace).Patch(ctx, daemonSet, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: manager})
+	return err
+}
+
+// RestartDaemons waits until each named node reports its address, and then replaces, one by one,
+// the pods of every DaemonSet on the hosts' network.
+func (c *Client) RestartDaemons(ctx context.Context, addresses map[string]netip.Addr) error {
+	revision := time.Now().UTC().Format(time.RFC3339)
 	return c.retry(ctx, func(ctx context.Context) error {
-		_, err := c.typed.AppsV1().DaemonSets(system).Patch(ctx, "kube-proxy", types.MergePatchType, patch, metav1.PatchOptions{FieldManager: manager})
+		nodes, err1 := c.typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+		daemons, err2 := c.typed.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{})
+		err := errors.Join(err1, err2)
+		if err != nil {
+			return err
+		}
+		for _, node := range nodes.Items {
+			address, named := addresses[node.Name]
+			if named && !slices.Contains(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: address.String()}) {
+				return fmt.Errorf("node %s does not report the address %s", node.Name, address)
+			}
+		}
+		for _, daemon := range daemons.Items {
+			if daemon.Spec.Template.Spec.HostNetwork {
+				err = errors.Join(err, c.restart(ctx, daemon.Namespace, daemon.Name, revision))
+			}
+		}
 		return err
 	})
 }

@@ -38,7 +38,7 @@ func (p *planner) accept() {
 	// A machine that was reset and comes back has two records, until its old one has been dealt with.
 	returning := where(p.leaving, func(l *leaver) bool { _, ok := records[l.was.MachineID]; return ok })
 	step := p.add("", "accept", "record the spec", nil, needs...).durably().records(func(s *state.State) {
-		s.Spec, s.Added = *p.Spec, p.Added
+		s.Spec, s.Added, s.Renumbered = *p.Spec, p.Added, p.renumbered()
 		if s.Settings == nil {
 			s.Settings = map[tree.Digest]kubeadm.Options{}
 		}
@@ -115,4 +115,8 @@ func (p *planner) salvage() graph.ID {
 		}
 	}
 	return p.add("", "salvage", "save etcd's data from the masters' disks", Salvage{Masters: addresses, Manifest: manifestPath("etcd")}).durably().ID
+}
+
+func (p *planner) renumbered() bool {
+	return p.State.Renumbered || slices.ContainsFunc(p.present(), (*member).moved)
 }

@@ -218,6 +218,12 @@ type (
 		Revision string
 	}
 
+	// RestartDaemons waits until the nodes report these addresses, and then restarts the DaemonSets on the hosts' network.
+	RestartDaemons struct {
+		action
+		Addresses map[string]netip.Addr
+	}
+
 	// DeleteObjects removes objects from the cluster.
 	DeleteObjects struct {
 		action

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"net/netip"
 	"slices"
 
 	"slipway/pkg/graph"
@@ -76,10 +77,25 @@ func (p *planner) finishHosts() {
 			p.add(m.address(), "flush", "make the files durable", Flush{}, sent...)
 		}
 	}
+	p.restartDaemons()
 	if p.token != "" {
 		p.add("", "end-token", "end the token for joining", Token{Delete: true}, p.token, p.published).
 			after(each(p.presentWorkers(), func(m *member) graph.ID { return m.registered })...)
 	}
+}
+
+// restartDaemons follows a move, since a pod network need not notice that a node's address has changed.
+func (p *planner) restartDaemons() {
+	if !p.renumbered() {
+		return
+	}
+	restart := RestartDaemons{Addresses: map[string]netip.Addr{}}
+	for _, m := range p.present() {
+		restart.Addresses[m.now.NodeName] = m.ip()
+	}
+	needs := append(each(p.present(), func(m *member) graph.ID { return m.registered }), p.addons, p.leader.serving)
+	p.addons = p.add("", "restart-daemons", "tell the pod network of the new addresses", restart, needs...).
+		records(func(s *state.State) { s.Renumbered = false }).ID
 }
 
 func (p *planner) mendNode(m *member) {

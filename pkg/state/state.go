@@ -42,6 +42,8 @@ type State struct {
 
 	Hosts  []*Host  `json:"hosts,omitempty"`
 	Images []*Image `json:"images,omitempty"`
+	// Renumbered says that nodes have moved, and the daemons that know their addresses have yet to start again.
+	Renumbered bool `json:"renumbered,omitempty"`
 	// Pushed identifies the container images in the site's own registry.
 	Pushed tree.Digest `json:"pushed,omitempty"`
 	// Checkpoint is the cluster as it was before its last upgrade.
