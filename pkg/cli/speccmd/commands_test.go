@@ -95,7 +95,7 @@ func TestInit(t *testing.T) {
 			t.Errorf("%s renders as %s", dir, text)
 		}
 	}
-	if _, err := run("", "init", "app", "--chart", "a"); err == nil || !strings.Contains(err.Error(), "a/Kubefile exists") {
+	if _, err := run("", "init", "app", "--chart", "a"); err == nil || !strings.Contains(err.Error(), "a/.sealignore exists") {
 		t.Errorf("over an application: %v", err)
 	}
 	if _, err := os.Stat("a/charts"); err == nil {
