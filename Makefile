@@ -38,11 +38,12 @@ test: packages-test build
 test-full: packages-test build
 	TAGS='$(TAGS)' TIMEOUT=3h SLIPWAY_TEST_FULL=1 scripts/test $(PROGRAM) $(ALL_IMAGES)
 
+# A cache that checkouts share would report findings against the files of another.
 lint: $(GOLANGCI_LINT)
 	scripts/install-packages lint
 	shellcheck --external-sources --check-sourced --source-path=SCRIPTDIR $(sort $(SCRIPTS))
 	go vet -tags '$(TAGS)' ./...
-	$(GOLANGCI_LINT) run ./...
+	GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $(GOLANGCI_LINT) run ./...
 
 compat:
 	$(GO_RUN) ./test/compat '$(or $(CATALOGUE),$(error name a folder of applications: make compat CATALOGUE=DIR))'
