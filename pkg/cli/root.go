@@ -3,7 +3,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +17,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/yaml"
 
+	"slipway/internal/output"
 	"slipway/pkg/cli/assemblecmd"
 	"slipway/pkg/cli/bundlecmd"
 	"slipway/pkg/cli/imagecmd"
@@ -109,9 +109,7 @@ func report[T any](cmd *cobra.Command, result T, text func(io.Writer)) error {
 		text(cmd.OutOrStdout())
 		return nil
 	case format == "json":
-		encoder := json.NewEncoder(cmd.OutOrStdout())
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(result)
+		return output.JSON(cmd.OutOrStdout(), result)
 	case format == "yaml":
 		data, err := yaml.Marshal(result)
 		if err == nil {
